@@ -1,0 +1,1 @@
+"""Arrays to trained networks to ONNX. Knows nothing of ROOT."""

@@ -1,0 +1,1 @@
+"""Process definitions to Delphes files."""

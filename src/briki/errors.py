@@ -1,0 +1,22 @@
+"""The error that stands for a user's mistake."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class BrikiError(Exception):
+    """Something the user can put right. The message names the file or key, the cause and the remedy."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the valid name closest to a misspelt one, or else all of them.
+
+    >>> nearest("lumnosity", ["luminosity", "samples"])
+    "Did you mean 'luminosity'?"
+    >>> nearest("x", ["luminosity", "samples"])
+    'Choose from: luminosity, samples.'
+    """
+    names = list(valid)
+    if close := get_close_matches(name, names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."

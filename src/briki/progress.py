@@ -1,0 +1,17 @@
+"""Progress bars, on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+
+@contextmanager
+def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Show a bar, and yield the function that advances it. Logs get only its last state."""
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
+        bar = progress.add_task(escape(label), total=total)
+        yield lambda amount: progress.advance(bar, amount)
+        progress.update(bar, completed=total)
