@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,7 +21,7 @@ _TASKS_PER_THREAD = 2
 
 def run_tasks(
     function: Callable[[Task], Result], queue: deque[Task], workers: int = 1, client: Client | None = None
-) -> Iterator[tuple[Task, Result]]:
+) -> Generator[tuple[Task, Result], None, None]:
     """Yield each task with its result as it finishes. The caller may add to `queue` meanwhile.
 
     Tasks run on `client`, or else on `workers` new processes; one worker means this process. Few tasks

@@ -5,10 +5,13 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from briki.errors import BrikiError
+
+_owned: ContextVar[frozenset[Path]] = ContextVar("owned", default=frozenset())
 
 
 def _remove(path: Path) -> None:
@@ -43,8 +46,11 @@ def write_json(target: Path, content: Any) -> None:
 
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
-    """Create `folder` and keep other runs out of it. The lock ends with the process."""
+    """Create `folder` and keep other runs out of it. Calls may nest, and the lock ends with the process."""
     folder.mkdir(parents=True, exist_ok=True)
+    if folder.resolve() in _owned.get():
+        yield
+        return
     with (folder / ".lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -52,4 +58,8 @@ def owning(folder: Path) -> Iterator[None]:
             raise BrikiError(
                 f"{folder}: another briki run is writing here. Wait for it, or choose another folder."
             ) from None
-        yield
+        token = _owned.set(_owned.get() | {folder.resolve()})
+        try:
+            yield
+        finally:
+            _owned.reset(token)

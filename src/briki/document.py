@@ -20,7 +20,7 @@ Keys = Sequence[str | int]
 class Document:
     """A YAML file in which every scalar is text until a setting gives it a type.
 
-    So a sample may be called `400` or `no`, and `1e3` is a number. A key without a value counts as absent.
+    So a sample may be called `400` or `no`, and `1e3` is a number.
     """
 
     def __init__(self, path: Path) -> None:
@@ -58,7 +58,7 @@ class Document:
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*keys, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, yaml.MappingNode):
-            return node.value
+            return None if node.value and node.tag.endswith(":null") else node.value
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         for key, value in node.value:
@@ -66,13 +66,13 @@ class Document:
             self._lines[*keys, name] = key.start_mark.line + 1
             if name in own:
                 raise self.error((*keys, name), "this key appears twice. Rename or remove one.")
-            own[name] = None if value.tag.endswith(":null") else self._convert(value, (*keys, name))
+            own[name] = self._convert(value, (*keys, name))
         merged = own.pop("<<", [])
         for parent in merged if isinstance(merged, list) else [merged]:
             if not isinstance(parent, dict):
                 raise self.error((*keys, "<<"), "only mappings can be merged. Name an anchor of one.")
             inherited = parent | inherited
-        return {name: value for name, value in (inherited | own).items() if value is not None}
+        return inherited | own
 
     def error(self, keys: Keys, message: str) -> BrikiError:
         """An error about the value at `keys`, with the line of its nearest written parent."""
@@ -91,10 +91,12 @@ class Document:
         cause = problem.get("ctx", {}).get("error")
         if isinstance(cause, UnknownKeyError):
             keys.append(cause.key)
-        if cause is not None:
+        if problem["input"] == "":
+            message = "has no value. Fill it in, or remove the line."
+        elif cause is not None:
             message = str(cause)
         elif problem["type"] == "missing":
-            message = "this key is missing or has no value. Add it."
+            message = "this key is missing. Add it."
         elif problem["type"] == "literal_error":
             valid = problem["ctx"]["expected"].split("'")[1::2]
             message = f"{problem['input']!r} is not known. {nearest(str(problem['input']), valid)}"

@@ -1,4 +1,4 @@
-"""The error that stands for a user's mistake."""
+"""The errors that stand for a user's mistake."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,14 @@ from difflib import get_close_matches
 
 class BrikiError(Exception):
     """Something the user can put right. The message names the file or key, the cause and the remedy."""
+
+
+class MissingInputError(BrikiError):
+    """A file or glob of the card matches nothing."""
+
+
+class OutOfDateError(BrikiError):
+    """A stage's results are absent, or were made from another card."""
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

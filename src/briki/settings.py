@@ -16,14 +16,31 @@ class UnknownKeyError(ValueError):
 
 
 class Settings(BaseModel):
-    """A frozen, typed block of settings that answers an unknown key with the nearest valid one."""
+    """A frozen, typed block of settings.
+
+    An unknown key is answered with the nearest valid one. A nested block that is given in part keeps the
+    rest of its default, and one left empty keeps all of it.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    @classmethod
+    def spelled_out(cls, given: Any) -> Any:
+        """Turn a short form of this block into a mapping."""
+        return given
+
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+    def _complete(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        completed = dict(given)
+        for key, value in given.items():
             if key not in cls.model_fields:
                 raise UnknownKeyError(key, f"unknown key. {nearest(str(key), cls.model_fields)}")
-        return given
+            default = cls.model_fields[key].get_default(call_default_factory=True)
+            if value in ("", None) and isinstance(default, Settings | dict):
+                del completed[key]
+            elif isinstance(default, Settings) and isinstance(part := default.spelled_out(value), dict):
+                completed[key] = dict(default) | part
+        return completed

@@ -1,0 +1,132 @@
+"""The command line. Each command calls the function of its name and prints the result."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import briki
+
+app = typer.Typer(
+    help="From Delphes files to discovery and exclusion limits, with one card and one command.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+CardPath = Annotated[Path, typer.Argument(metavar="CARD", help="The YAML card.", show_default=False)]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")]
+Workers = Annotated[
+    int | None, typer.Option(metavar="N", help="Local worker processes. By default, as many as pay off.")
+]
+TaskSize = Annotated[int | None, typer.Option(metavar="EVENTS", help="Events in each task.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"briki {briki.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def demo(
+    output: Output,
+    train: Annotated[bool, typer.Option("--train", help="Train the network too. This needs torch.")] = False,
+    workers: Workers = None,
+) -> None:
+    """Run the whole chain on the real Delphes events in the package."""
+    from briki.analysis.terminal import print_outcome
+
+    print_outcome(briki.demo(output, train=train, workers=workers))
+
+
+@app.command()
+def run(card: CardPath, output: Output, workers: Workers = None, task_size: TaskSize = None) -> None:
+    """Run every stage that is out of date."""
+    from briki.analysis.terminal import print_outcome
+
+    print_outcome(briki.run(card, output, workers=workers, task_size=task_size))
+
+
+@app.command()
+def select(card: CardPath, output: Output, workers: Workers = None, task_size: TaskSize = None) -> None:
+    """Select events: cutflow, histograms and the event store."""
+    from briki.analysis.terminal import print_cutflow
+
+    print_cutflow(briki.select(card, output, workers=workers, task_size=task_size))
+
+
+@app.command()
+def train(
+    card: CardPath,
+    output: Output,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Cores to train on.")] = None,
+) -> None:
+    """Train the card's networks on the event store, and export them to ONNX."""
+    for path in briki.train(card, output, workers=workers).values():
+        typer.echo(path)
+
+
+@app.command()
+def score(
+    card: CardPath,
+    output: Output,
+    from_store: Annotated[
+        bool, typer.Option("--from-store", help="Score the event store, not the ROOT files.")
+    ] = False,
+    workers: Workers = None,
+    task_size: TaskSize = None,
+) -> None:
+    """Score the events that the networks did not train on."""
+    typer.echo(briki.score(card, output, from_store=from_store, workers=workers, task_size=task_size))
+
+
+@app.command()
+def limits(card: CardPath, output: Output) -> None:
+    """Set expected exclusion and discovery limits from the scores."""
+    from briki.analysis.terminal import print_limits
+
+    print_limits(briki.limits(card, output))
+
+
+@app.command()
+def report(card: CardPath, output: Output) -> None:
+    """Write report.html."""
+    typer.echo(briki.report(card, output))
+
+
+@app.command()
+def simulate(
+    definitions: Annotated[
+        str, typer.Argument(help="A YAML file of samples, or the name of a built-in campaign.")
+    ],
+    output: Output,
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.")] = None,
+) -> None:
+    """Simulate samples with MadGraph, Pythia and Delphes, and write the card that lists them."""
+    typer.echo(briki.simulate(definitions, output, workers=workers))
+
+
+def main() -> None:
+    """Run a command. A user's mistake, a full disk or a forbidden path ends with status 2 and a message."""
+    try:
+        app(prog_name="briki")
+    except briki.BrikiError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{error.filename or 'writing failed'}: {error.strerror or error}. Check the path, its permissions and the free space."
+    else:
+        return
+    typer.echo(f"error: {message}", err=True)
+    sys.exit(2)

@@ -1,0 +1,83 @@
+"""Every stage that is out of date, in order."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from briki.analysis.card import Card, load_card
+from briki.analysis.freshness import content_fingerprint, is_current
+from briki.analysis.limits import Limit, limits
+from briki.analysis.networks import load_network, network_path, require_compatible
+from briki.analysis.report import report
+from briki.analysis.score import open_scores, score
+from briki.analysis.select import open_events, select, selected_outputs
+from briki.analysis.store import Store
+from briki.analysis.summary import Cutflow, cutflow_of, publish
+from briki.analysis.train import is_trained, require_torch, train_network
+from briki.atomic import owning
+from briki.errors import OutOfDateError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run found, and the page that shows it."""
+
+    cutflow: Cutflow
+    limits: list[Limit]
+    report: Path
+
+
+def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
+    """The stored scores, if they are those of exactly these events."""
+    try:
+        scores = open_scores(card, output)
+    except OutOfDateError:
+        return None
+    for name, settings in card.networks.items():
+        samples = card.samples_in(settings.region)
+        columns = events.record(settings.region, samples[0]).columns
+        require_compatible(card, name, load_network(card, output, name), columns)
+        if content_fingerprint(scores, settings.region, samples) != content_fingerprint(
+            events, settings.region, samples
+        ):
+            return None
+    return scores
+
+
+def run(
+    card: str | Path | Card,
+    output: str | Path,
+    *,
+    workers: int | None = None,
+    client: Client | None = None,
+    task_size: int | None = None,
+) -> Outcome:
+    """Bring the folder `output` up to date with the card. `workers`, `client` and `task_size` are as for `select`.
+
+    The ROOT files are read at most once, and not at all if only cross sections or the luminosity changed.
+    """
+    card, output = load_card(card), Path(output).expanduser()
+    card.require_networks()
+    for name, settings in card.networks.items():  # fail before the long stages
+        if settings.file:
+            _ = load_network(card, output, name).record
+        elif not network_path(card, output, name).exists():
+            require_torch()
+
+    with owning(output):
+        if not is_current(card, output / "events", "select", selected_outputs(card)):
+            select(card, output, workers=workers, client=client, task_size=task_size)
+        events = open_events(card, output)
+        for name, settings in card.networks.items():
+            if settings.file is None and not is_trained(card, output, events, name):
+                train_network(card, output, events, name, workers)
+        if scores := _current_scores(card, output, events):
+            publish(card, output, events, scores)
+        else:
+            score(card, output, from_store=True)
+        return Outcome(cutflow_of(events), limits(card, output), report(card, output))

@@ -1,0 +1,136 @@
+"""The third stage: networks score the events that they did not train on."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from briki.analysis.card import Card, load_card
+from briki.analysis.freshness import Outputs, fingerprint, new_index, open_matching
+from briki.analysis.inputs import find_files
+from briki.analysis.networks import load_network, require_compatible
+from briki.analysis.scan import Resources, scan
+from briki.analysis.select import open_events
+from briki.analysis.store import OutputRecord, Store, part_folder, require_replaceable
+from briki.analysis.summary import publish
+from briki.atomic import owning, replacing
+from briki.errors import BrikiError, MissingInputError, OutOfDateError
+from briki.processors.reader.schema import read_events
+from briki.processors.scoring import Network, ScoreProcessor
+from briki.processors.selection import SelectProcessor
+from briki.processors.tasks import encode
+from briki.progress import progress_bar
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def scored_outputs(card: Card) -> Outputs:
+    """The networks that score each sample."""
+    outputs = {
+        sample: [name for name, network in card.networks.items() if network.region in card.regions_of(sample)]
+        for sample in card.samples
+    }
+    return {sample: names for sample, names in outputs.items() if names}
+
+
+def open_scores(card: Card, output: Path) -> Store:
+    """The scores in `output`, which must be those of the card's events and networks."""
+    scores = open_matching(card, output / "scores", "score", scored_outputs(card))
+    for name in card.networks:
+        if scores.index.networks[name] != _identity(load_network(card, output, name)):
+            raise OutOfDateError(
+                f"{scores.root}: network {name} has changed since. Run 'briki score' again, or 'briki run'."
+            )
+    return scores
+
+
+def _identity(network: Network) -> str:
+    return f"{network.region} {fingerprint(network.model)}"
+
+
+def _columns_from_files(card: Card, region: str) -> dict[str, Any]:
+    """A region's features and image, found by running it on no events."""
+    nothing = read_events(find_files(card, card.samples_in(region)[0])[0].path, 0, 0)
+    (tally,) = SelectProcessor(card.setup, [region]).process(nothing).values()
+    return tally.outputs[region].columns
+
+
+def _score_files(card: Card, networks: dict[str, Network], root: Path, resources: Resources) -> Store:
+    processors = {
+        sample: ScoreProcessor(card.setup, {name: networks[name] for name in names})
+        for sample, names in scored_outputs(card).items()
+    }
+    try:
+        for name, network in networks.items():
+            require_compatible(card, name, network, _columns_from_files(card, network.region))
+        return scan(
+            card, processors, root, resources, "Scoring", {name: _identity(n) for name, n in networks.items()}
+        )
+    except MissingInputError as error:
+        raise BrikiError(f"{error} If the files are gone, score the event store with --from-store.") from None
+
+
+def _score_store(card: Card, networks: dict[str, Network], root: Path, events: Store) -> Store:
+    for name, network in networks.items():
+        require_compatible(
+            card, name, network, events.record(network.region, card.samples_in(network.region)[0]).columns
+        )
+    require_replaceable(root)
+    wanted = scored_outputs(card)
+    total = sum(
+        len(events.record(networks[name].region, sample).parts)
+        for sample in wanted
+        for name in wanted[sample]
+    )
+    samples = {}
+    with replacing(root) as draft, progress_bar("Scoring", total) as advance:
+        for sample, names in wanted.items():
+            record, outputs = events.index.samples[sample], {}
+            paths = {file.uuid: file.name for file in record.files}
+            for name in names:
+                network, folder = networks[name], part_folder(draft, name, sample)
+                folder.mkdir(parents=True)
+                parts = events.record(network.region, sample).parts
+                for part, table in zip(
+                    parts, events.parts(network.region, sample, network.columns), strict=True
+                ):
+                    (folder / part).write_bytes(encode(network.scored(table, paths)))
+                    advance(1)
+                outputs[name] = OutputRecord(columns={}, cutflow={}, parts=parts)
+            samples[sample] = record.model_copy(update={"outputs": outputs})
+        index = new_index(card, samples, {name: _identity(network) for name, network in networks.items()})
+        Store(draft, index).write_index()
+    return Store(root, index)
+
+
+def score(
+    card: str | Path | Card,
+    output: str | Path,
+    *,
+    from_store: bool = False,
+    workers: int | None = None,
+    client: Client | None = None,
+    task_size: int | None = None,
+) -> Path:
+    """Score the card's files, or the event store in `output`, and return the folder of scores.
+
+    The two give the same result. `workers`, `client` and `task_size` are as for `select`.
+    """
+    card, output = load_card(card), Path(output).expanduser()
+    if not card.networks:
+        card.require_networks()
+    with owning(output):
+        networks = {name: load_network(card, output, name) for name in card.networks}
+        events = None
+        try:
+            events = open_events(card, output)
+        except OutOfDateError:
+            if from_store:
+                raise
+        if from_store and events:
+            scores = _score_store(card, networks, output / "scores", events)
+        else:
+            scores = _score_files(card, networks, output / "scores", Resources(workers, client, task_size))
+        publish(card, output, events, scores)
+    return scores.root

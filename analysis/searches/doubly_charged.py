@@ -1,0 +1,101 @@
+"""Pairs of doubly charged scalars, S++ → W+ t b̄, with two leptons of equal charge (arXiv:2304.09195)."""
+
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from briki import processors as p
+
+
+class DoublyCharged(p.Search):
+    """Sections 3 and 4 of the paper."""
+
+    class Objects(p.Objects):
+        leptons: p.Acceptance = p.Acceptance(pt=20, eta=2.5)
+        jets: p.Acceptance = p.Acceptance(pt=25, eta=2.5)
+        isolation: p.Isolation = p.Isolation(method="recomputed", cone=0.3, threshold=0.7)
+        b_tag: p.BTag = p.BTag(method="rates", b=0.8, c=0.2, other=0.01)
+
+    class Cuts(p.Settings):
+        met: p.GeV = 20
+        st: p.GeV = 400
+
+    @cached_property
+    def st(self) -> ak.Array:
+        """S_T: the scalar sum of the pT of all jets and both leptons."""
+        return sum(ak.sum(ak.values_astype(part.pt, float), axis=1) for part in (self.jets, self.leptons))
+
+    @cached_property
+    def momenta(self) -> dict[str, Any]:
+        """The two leptons, the three leading b jets and the three leading other jets."""
+        groups = (
+            ("l", p.leading_momenta(self.leptons, 2)),
+            ("b", p.leading_momenta(p.pick(self.jets, self.jets.btag), 3)),
+            ("j", p.leading_momenta(p.pick(self.jets, ~self.jets.btag), 3)),
+        )
+        return {f"{kind}{i + 1}": group[:, i] for kind, group in groups for i in range(group.shape[1])}
+
+    def same_sign_candidates(self) -> ak.Array:
+        charge = self.lepton_candidates.charge
+        return (ak.sum(charge > 0, axis=1) >= 2) | (ak.sum(charge < 0, axis=1) >= 2)
+
+    def two_same_sign_leptons(self) -> ak.Array:
+        return (ak.num(self.leptons) == 2) & (ak.sum(self.leptons.charge, axis=1) != 0)
+
+    @cached_property
+    def pairs(self) -> list[p.Feature]:
+        """K2 of Eq. 10: the mass and ΔR of every pair of the eight objects."""
+        momenta, pairs = self.momenta, list(combinations(self.momenta, 2))
+        xyzt = {name: momentum.to_xyzt() for name, momentum in momenta.items()}
+        masses = [p.Feature(f"m_{a}{b}", (xyzt[a] + xyzt[b]).mass, (0, 1000), "GeV") for a, b in pairs]
+        return masses + [p.Feature(f"dR_{a}{b}", momenta[a].deltaR(momenta[b]), (0, 6)) for a, b in pairs]
+
+    def components(self, names: str) -> list[p.Feature]:
+        return [
+            f
+            for name, momentum in self.momenta.items()
+            for f in p.momentum_features(name, momentum, names, 500)
+        ]
+
+    def kinematics(self) -> list[p.Feature]:
+        """K of Eq. 6."""
+        sums = [p.Feature("met", self.met.pt, (0, 600), "GeV"), p.Feature("st", self.st, (0, 3000), "GeV")]
+        return self.pairs + self.components("pt") + sums
+
+    def between_the_leptons(self) -> tuple[np.ndarray, np.ndarray]:
+        one, two = self.momenta["l1"], self.momenta["l2"]
+        return (one.eta + two.eta) / 2, one.phi + p.wrap(two.phi - one.phi) / 2
+
+    def neutral_particles(self) -> list[ak.Array]:
+        photons = p.away_from(self.collection("EFlowPhoton"), self.collection("Photon"), 0.001)
+        return [self.collection("EFlowNeutralHadron"), photons]
+
+    regions = {  # noqa: RUF012
+        "same-sign": p.Region(
+            cuts={
+                "same-sign candidates": same_sign_candidates,
+                "three b jets and three other jets": lambda s: s.b_tags(tagged=3, untagged=3),
+                "missing pT": lambda s: s.met.pt > s.cuts.met,
+                "two isolated same-sign leptons": two_same_sign_leptons,
+                "ST": lambda s: s.st > s.cuts.st,
+            },
+            features={
+                "kinematics": kinematics,
+                "pairs": lambda s: s.pairs,
+                "four-momenta": lambda s: s.components("E px py pz"),
+                "four-momenta+pairs": lambda s: s.components("E px py pz") + s.pairs,
+            },
+            image=p.Image(
+                origin=between_the_leptons,
+                channels={
+                    "charged": lambda s: [s.charged_hadrons],
+                    "neutral": neutral_particles,
+                    "leptons": lambda s: [s.leptons],
+                },
+            ),
+            network={"name": "cnn-kinematics", "architecture": "cnn", "features": "kinematics"},
+        )
+    }

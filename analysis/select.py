@@ -1,0 +1,48 @@
+"""The first stage: Delphes files to a cutflow, histograms and the event store."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from briki.analysis.card import Card, load_card
+from briki.analysis.freshness import Outputs, open_matching
+from briki.analysis.scan import Resources, scan
+from briki.analysis.store import Store
+from briki.analysis.summary import Cutflow, publish
+from briki.atomic import owning
+from briki.processors.selection import SelectProcessor
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def selected_outputs(card: Card) -> Outputs:
+    """The regions of each sample."""
+    return {sample: card.regions_of(sample) for sample in card.samples}
+
+
+def open_events(card: Card, output: Path) -> Store:
+    """The event store in `output`, which must match the card."""
+    return open_matching(card, output / "events", "select", selected_outputs(card))
+
+
+def select(
+    card: str | Path | Card,
+    output: str | Path,
+    *,
+    workers: int | None = None,
+    client: Client | None = None,
+    task_size: int | None = None,
+) -> Cutflow:
+    """Select the card's events into the folder `output`, and return the cutflow.
+
+    Tasks of about `task_size` events run on `client`, or else on `workers` local processes.
+    """
+    card, output = load_card(card), Path(output).expanduser()
+    processors = {
+        sample: SelectProcessor(card.setup, regions) for sample, regions in selected_outputs(card).items()
+    }
+    with owning(output):
+        events = scan(card, processors, output / "events", Resources(workers, client, task_size), "Selecting")
+        return publish(card, output, events)

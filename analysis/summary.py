@@ -1,0 +1,118 @@
+"""The files that sum up an output folder: `cutflow.json`, `histograms.root` and `manifest.json`."""
+
+import math
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import hist
+import numpy as np
+import uproot
+
+from briki import __version__
+from briki.analysis.card import Card
+from briki.analysis.names import safe_name
+from briki.analysis.store import STORE_FORMAT, Store
+from briki.atomic import replacing, write_json
+from briki.processors.features import BINS, histogram
+from briki.processors.hashing import FRACTIONS, Split
+from briki.processors.scoring import NETWORK_FORMAT
+from briki.processors.table import WEIGHT
+
+RESULTS_FORMAT = 1
+_LIBRARIES = ("awkward", "coffea", "numba", "numpy", "onnxruntime", "uproot")
+
+Cutflow = dict[str, dict[str, list[dict[str, Any]]]]
+
+
+def cutflow_of(events: Store) -> Cutflow:
+    """For each region and sample, the simulated events, yield and its error after each cut."""
+    cutflow: Cutflow = {}
+    for sample, record in events.index.samples.items():
+        for region, output in record.outputs.items():
+            cutflow.setdefault(region, {})[sample] = [
+                {
+                    "cut": cut,
+                    "events": count,
+                    "yield": record.scale * total,
+                    "error": record.scale * math.sqrt(squares),
+                }
+                for cut, (count, total, squares) in [("all events", record.total), *output.cutflow.items()]
+            ]
+    return cutflow
+
+
+def _hist(sums: np.ndarray, scale: float, low: float, high: float, label: str) -> hist.Hist:
+    filled = hist.Hist(
+        hist.axis.Regular(BINS, low, high, name="x", label=label), storage=hist.storage.Weight()
+    )
+    filled[...] = sums * [scale, scale**2]
+    return filled
+
+
+def feature_histograms(events: Store, region: str, sample: str) -> dict[str, hist.Hist]:
+    """The yield in each bin of each feature."""
+    features, scale = events.record(region, sample).columns["features"], events.index.samples[sample].scale
+    histograms = {}
+    for name, sums in events.histograms(region, sample).items():
+        unit = features[name]["unit"]
+        histograms[name] = _hist(sums, scale, *features[name]["range"], f"{name} [{unit}]" if unit else name)
+    return histograms
+
+
+def score_histogram(scores: Store, network: str, sample: str) -> hist.Hist:
+    """The yield in each bin of a network's score, estimated from test events."""
+    sums = np.zeros((BINS + 2, 2))
+    for part in scores.parts(network, sample, ["split", "score", WEIGHT]):
+        test = part["split"].to_numpy() == Split.TEST
+        below_one = np.minimum(part["score"].to_numpy()[test], np.float32(1 - 1e-7))
+        sums += histogram(below_one, part[WEIGHT].to_numpy()[test], 0.0, 1.0)
+    return _hist(sums, scores.index.samples[sample].scale / FRACTIONS[Split.TEST], 0, 1, "score")
+
+
+def _write_histograms(card: Card, path: Path, events: Store | None, scores: Store | None) -> None:
+    folders: dict[tuple[str, str], dict[str, hist.Hist]] = {}
+    for sample in card.samples:
+        for region in card.regions_of(sample) if events else ():
+            assert events is not None
+            folders[region, sample] = feature_histograms(events, region, sample)
+        for network, settings in card.networks.items():
+            if scores and settings.region in card.regions_of(sample):
+                folders.setdefault((settings.region, sample), {})[f"score_{network}"] = score_histogram(
+                    scores, network, sample
+                )
+    with replacing(path) as draft, uproot.recreate(draft.open("w+b"), compression=None) as file:
+        for (region, sample), histograms in folders.items():
+            folder = file.mkdir(
+                f"{safe_name(region)}/{safe_name(sample)}",
+                initial_directory_bytes=128 * (1 + len(histograms)),
+            )
+            folder.update({safe_name(name): filled for name, filled in histograms.items()})
+
+
+def publish(card: Card, output: Path, events: Store | None, scores: Store | None = None) -> Cutflow:
+    """Write the summaries of the stores that match the card, and return the cutflow."""
+    read = events or scores
+    assert read is not None
+    cutflow = cutflow_of(events) if events else {}
+    _write_histograms(card, output / "histograms.root", events, scores)
+    if events:
+        events.renormalise_on_disk()
+        write_json(output / "cutflow.json", cutflow)
+    samples = {
+        name: card.samples[name].model_dump(mode="json")
+        | {"files": [file.model_dump() for file in record.files]}
+        for name, record in read.index.samples.items()
+    }
+    manifest = {
+        "formats": {"results": RESULTS_FORMAT, "stores": STORE_FORMAT, "networks": NETWORK_FORMAT},
+        "versions": {"briki": __version__} | {name: version(name) for name in _LIBRARIES},
+        "search": card.search,
+        "luminosity_per_fb": card.luminosity,
+        "definitions": card.definitions(),
+        "samples": samples,
+        "networks": scores.index.networks if scores else {},
+        "files_left_out": [],
+    }
+    write_json(output / "manifest.json", manifest)
+    return cutflow

@@ -1,0 +1,56 @@
+"""Results as tables on a terminal."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from briki.analysis.tables import TextTable, cutflow_table, limit_notes, limits_table
+
+if TYPE_CHECKING:
+    from briki.analysis.limits import Limit
+    from briki.analysis.run import Outcome
+    from briki.analysis.summary import Cutflow
+
+_SAMPLES_SIDE_BY_SIDE = 3
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
+
+
+def _print(title: str, text: TextTable) -> None:
+    table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False)
+    for place, heading in enumerate(text.headings):
+        table.add_column(heading, justify="left" if place < text.labels else "right", overflow="fold")
+    for row in text.rows:
+        table.add_row(*row)
+    _console().print(table)
+
+
+def print_cutflow(cutflow: Cutflow) -> None:
+    """Print the yields after each cut."""
+    for region, samples in cutflow.items():
+        names = list(samples)
+        for start in range(0, len(names), _SAMPLES_SIDE_BY_SIDE):
+            some = {name: samples[name] for name in names[start : start + _SAMPLES_SIDE_BY_SIDE]}
+            _print(f"Yields in {region}", cutflow_table(some))
+
+
+def print_limits(limits: list[Limit]) -> None:
+    """Print the limits, and what to know about them."""
+    for network in dict.fromkeys(limit.network for limit in limits):
+        own = [limit for limit in limits if limit.network == network]
+        _print(f"Expected limits with {network}", limits_table(own))
+        for note in limit_notes(own):
+            _console().print(note)
+
+
+def print_outcome(outcome: Outcome) -> None:
+    """Print all that a run found."""
+    print_cutflow(outcome.cutflow)
+    print_limits(outcome.limits)
+    _console().print(f"Report: {outcome.report}", soft_wrap=True)

@@ -1,0 +1,67 @@
+"""A trained classifier as a self-contained ONNX file, checked against torch."""
+
+import logging
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from briki.errors import BrikiError
+from briki.models.classifier import Classifier
+from briki.models.training import Examples
+
+TOLERANCE = 1e-5
+
+
+class _Scorer(nn.Module):
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, inputs: list[Tensor]) -> Tensor:
+        return torch.sigmoid(self.classifier(*inputs))
+
+
+def to_onnx(model: Classifier, examples: Examples, metadata: Mapping[str, str]) -> bytes:
+    """The network with its scaling and `metadata`. Its output `score` must equal torch's on the `examples`."""
+    pair = [torch.from_numpy(make(np.zeros(2, int))) for make in examples.inputs.values()]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter warns about torch's own internals
+        program = torch.onnx.export(
+            _Scorer(model).eval(),
+            (pair,),
+            input_names=list(examples.inputs),
+            output_names=["score"],
+            dynamic_shapes=([{0: "events"} for _ in pair],),
+            opset_version=18,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    graph = proto.graph
+    for part in (graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")  # stack traces, with the paths of the machine that trained
+    onnx.helper.set_model_props(proto, dict(metadata))
+    exported: bytes = proto.SerializeToString()
+    check_parity(model, exported, examples)
+    return exported
+
+
+def check_parity(model: Classifier, exported: bytes, examples: Examples) -> None:
+    """Stop if onnxruntime and torch differ by more than `TOLERANCE` in any score."""
+    session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
+    for batch in examples.batches():
+        inputs = {name: make(batch) for name, make in examples.inputs.items()}
+        with torch.no_grad():
+            expected = _Scorer(model)([torch.from_numpy(values) for values in inputs.values()]).numpy()
+        difference = np.abs(session.run(["score"], inputs)[0] - expected).max()
+        if not difference <= TOLERANCE:
+            raise BrikiError(
+                f"onnxruntime and torch differ by {difference:.1e} in score, over the limit of {TOLERANCE:.0e}, "
+                "so the network was not saved. Look for extreme feature values, or lower the learning_rate."
+            )

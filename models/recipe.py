@@ -1,0 +1,30 @@
+"""A network's shape and how to train it. Importing this needs no torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from briki.settings import Settings
+
+Layers = Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Field(max_length=32)]
+
+
+class Recipe(Settings):
+    """Layers that are left out have the widths of arXiv:2304.09195, appendix A."""
+
+    architecture: Literal["cnn", "dense"] = "dense"
+    feature_layers: Layers | None = None
+    image_layers: Layers = (600, 600, 600)
+    head_layers: Layers | None = None
+    dropout: float = Field(0, ge=0, lt=1)
+    epochs: int = Field(100, ge=1)
+    patience: int = Field(10, ge=1)
+    batch_size: int = Field(64, ge=1)
+    learning_rate: float = Field(5e-4, gt=0)
+    weight_decay: float = Field(3e-4, ge=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @property
+    def uses_image(self) -> bool:
+        """Whether the network looks at the region's image."""
+        return self.architecture == "cnn"

@@ -1,0 +1,110 @@
+"""A search together with the card's settings for it, in a form that reaches any worker."""
+
+import linecache
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from hashlib import sha256
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from briki.errors import BrikiError, nearest
+from briki.processors.definitions import Objects
+from briki.processors.reader.rows import TooManyRowsError
+from briki.processors.search import Region, Search
+from briki.settings import Settings
+
+
+@dataclass(frozen=True)
+class SearchCode:
+    """A search class: in the installed module `origin`, or in the user's file `origin` whose text is `source`."""
+
+    origin: str
+    name: str
+    source: str | None = None
+
+    def load(self) -> type[Search]:
+        """The class."""
+        with self.blaming_the_user():
+            module = import_module(self.origin) if self.source is None else _execute(self.origin, self.source)
+        searches = {
+            name: value
+            for name, value in vars(module).items()
+            if isinstance(value, type) and issubclass(value, Search) and value is not Search
+        }
+        if self.name not in searches:
+            raise BrikiError(
+                f"{self.origin}: has no Search class {self.name!r}. {nearest(self.name, searches)}"
+            )
+        regions = getattr(searches[self.name], "regions", None)
+        if (
+            not isinstance(regions, dict)
+            or not regions
+            or not all(isinstance(r, Region) for r in regions.values())
+        ):
+            raise BrikiError(
+                f"{self.origin}: {self.name} has no regions. Set regions = {{name: Region(...)}} in it."
+            )
+        return searches[self.name]
+
+    @contextmanager
+    def blaming_the_user(self) -> Iterator[None]:
+        """Report an exception that passed through the user's file with its line there."""
+        try:
+            yield
+        except (BrikiError, TooManyRowsError):
+            raise
+        except Exception as error:
+            lines = [
+                frame.lineno
+                for frame in traceback.extract_tb(error.__traceback__)
+                if frame.filename == self.origin
+            ]
+            if isinstance(error, SyntaxError) and error.filename == self.origin:
+                lines = [error.lineno]
+            if not lines:
+                raise
+            raise BrikiError(f"{self.origin}, line {lines[-1]}: {type(error).__name__}: {error}") from error
+
+
+@cache
+def _execute(filename: str, source: str) -> ModuleType:
+    module = ModuleType(f"briki_search_{sha256(source.encode()).hexdigest()[:16]}")
+    module.__file__ = filename
+    sys.modules[module.__name__] = module
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    exec(compile(source, filename, "exec"), vars(module))
+    return module
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that decides which events are selected. Settings are held as plain data, so this pickles."""
+
+    code: SearchCode
+    object_settings: dict[str, Any]
+    cut_settings: dict[str, Any]
+    seed: int = 0
+    isolation_chosen: bool = False
+
+    @cached_property
+    def search(self) -> type[Search]:
+        """The search class."""
+        return self.code.load()
+
+    @cached_property
+    def objects(self) -> Objects:
+        """The object definitions."""
+        return self.search.Objects.model_validate(self.object_settings)
+
+    @cached_property
+    def cuts(self) -> Settings:
+        """The thresholds of the cuts."""
+        return self.search.Cuts.model_validate(self.cut_settings)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Setup, (self.code, self.object_settings, self.cut_settings, self.seed, self.isolation_chosen)

@@ -1,0 +1,143 @@
+"""Choosing, ordering and relating objects. Results stay lazy: only the fields that are used get read."""
+
+import math
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import vector
+from numba import njit
+
+from briki.processors import lazy
+from briki.processors.lazy import Field, Flat
+
+
+def wrap(phi: Any) -> Any:
+    """An angle, brought into [−π, π).
+
+    >>> round(wrap(3.0 - -3.0), 4)
+    -0.2832
+    """
+    return (phi + math.pi) % (2 * math.pi) - math.pi
+
+
+@njit(cache=True)
+def _kept(offsets: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    index = np.empty(len(mask) + 1, np.int64)
+    before = np.empty(len(mask) + 1, np.int64)
+    before[0] = count = 0
+    for i in range(len(mask)):
+        index[count] = i
+        count += mask[i]
+        before[i + 1] = count
+    return before[offsets], index[:count]
+
+
+def pick(objects: ak.Array, mask: ak.Array) -> ak.Array:
+    """`objects[mask]`, but quicker."""
+    flat, flags = Flat.of(objects), Flat.of(mask)
+    if flags.offsets is not flat.offsets and not np.array_equal(flags.offsets, flat.offsets):
+        raise ValueError("the mask does not have one value for each object")
+    offsets, index = _kept(flat.offsets, flags.values().astype(bool, casting="equiv", copy=False))
+    return lazy.lists(offsets, flat.fields(index), flat.name)
+
+
+def within(objects: ak.Array, pt: float, eta: float) -> ak.Array:
+    """The objects with more than `pt` GeV and less than `eta` in |η|."""
+    return pick(objects, (objects.pt > pt) & (abs(objects.eta) < eta))
+
+
+def with_fields(objects: ak.Array, **fields: Field) -> ak.Array:
+    """`objects` with more fields, each made on first use. `ak.with_field` would read every leaf."""
+    flat = Flat.of(objects)
+    return lazy.lists(flat.offsets, flat.fields() | fields, flat.name)
+
+
+@njit(cache=True)
+def _falling(offsets: np.ndarray, pt: np.ndarray) -> np.ndarray:
+    """For each event, the places in `pt` of its objects from every row of `offsets`, by falling pT."""
+    order = np.empty(len(pt), np.int64)
+    filled = 0
+    for event in range(offsets.shape[1] - 1):
+        first = filled
+        for source in range(offsets.shape[0]):
+            for item in range(offsets[source, event], offsets[source, event + 1]):
+                order[filled] = item
+                filled += 1
+        for i in range(first + 1, filled):
+            if pt[order[i]] > pt[order[i - 1]]:
+                if filled - first == 2:
+                    order[i], order[i - 1] = order[i - 1], order[i]
+                else:
+                    items = order[first:filled].copy()
+                    order[first:filled] = items[np.argsort(-pt[items], kind="mergesort")]
+                break
+    return order
+
+
+def by_falling_pt(*collections: ak.Array) -> ak.Array:
+    """The objects of all `collections` together, hardest first, with the fields that they share."""
+    parts = [Flat.of(objects) for objects in collections]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([part.values(name) for part in parts])
+
+    order = _falling(Flat.stacked_offsets(parts), joined("pt"))
+
+    def ordered(name: str, field: Field) -> Field:
+        return field._replace(make=lambda: joined(name).astype(field.dtype, copy=False).take(order, axis=0))
+
+    shared = set.intersection(*(set(objects.fields) for objects in collections))
+    fields = {name: ordered(name, field) for name, field in parts[0].fields().items() if name in shared}
+    name = parts[0].name if "charge" in shared else "PtEtaPhiMLorentzVector"
+    return lazy.lists(np.sum([part.offsets for part in parts], axis=0), fields, name)
+
+
+def leading(objects: ak.Array, count: int, field: str) -> np.ndarray:
+    """One field of the first `count` objects, as events × `count`. Every event must have that many."""
+    flat = Flat.of(objects)
+    if (flat.offsets[1:] - flat.offsets[:-1] < count).any():
+        raise ValueError(f"an event has fewer than {count} of these objects, so cut on their number first")
+    return flat.values(field)[flat.offsets[:-1, None] + np.arange(count)]
+
+
+def leading_momenta(objects: ak.Array, count: int) -> Any:
+    """The four-momenta of the first `count` objects: a double-precision `vector` array of events × `count`."""
+    return vector.array(
+        {name: leading(objects, count, name).astype(float) for name in ("pt", "eta", "phi", "mass")}
+    )
+
+
+@njit(cache=True)
+def _cone_sums(
+    centres: tuple[np.ndarray, ...],
+    particles: tuple[np.ndarray, ...],
+    pt: np.ndarray,
+    radius: float,
+    min_pt: float,
+) -> np.ndarray:
+    centre_offsets, centre_eta, centre_phi = centres
+    offsets, eta, phi = particles
+    sums = np.zeros(len(centre_eta))
+    for event in range(len(offsets) - 1):
+        for centre in range(centre_offsets[event], centre_offsets[event + 1]):
+            for i in range(offsets[event], offsets[event + 1]):
+                d_eta = np.float64(eta[i]) - centre_eta[centre]
+                d_phi = abs(np.float64(phi[i]) - centre_phi[centre])
+                if d_eta**2 + min(d_phi, 2 * math.pi - d_phi) ** 2 < radius**2 and pt[i] > min_pt:
+                    sums[centre] += pt[i]
+    return sums
+
+
+def cone_sums(centres: ak.Array, particles: ak.Array, radius: float, min_pt: float = 0) -> ak.Array:
+    """For each centre, the summed pT of its event's `particles` above `min_pt` GeV within ΔR < `radius`."""
+    around, sources = Flat.of(centres), Flat.of(particles)
+    if len(around.offsets) != len(sources.offsets):
+        raise ValueError("the centres and the particles are not of the same events")
+    one, other = ((flat.offsets, flat.values("eta"), flat.values("phi")) for flat in (around, sources))
+    return around.unflatten(_cone_sums(one, other, sources.values("pt"), float(radius), float(min_pt)))
+
+
+def away_from(objects: ak.Array, others: ak.Array, radius: float) -> ak.Array:
+    """The `objects` that have none of `others` within ΔR < `radius`."""
+    return pick(objects, cone_sums(objects, others, radius) == 0)

@@ -1,0 +1,159 @@
+"""One Delphes file: its identity, its layout, and the bytes of chosen entries of a leaf."""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from queue import Queue
+
+import numpy as np
+import uproot
+
+from briki.errors import BrikiError
+from briki.processors.reader.baskets import Bytes, inflate, take_entries
+from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, parse_tree
+
+TREE = "Delphes"
+_REMEDY = "Copy or simulate it again, or take it off the card."
+_GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the processor's cache
+_LARGEST_HEADER = 2**30
+
+
+def is_url(path: str) -> bool:
+    """Whether `path` names a protocol, as in root://host//file."""
+    return "://" in path
+
+
+class DelphesFile:
+    """The last cycle of a file's Delphes tree. Opening reads its header and nothing else."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._remote = is_url(path)
+        self._embedded_in: uproot.TTree | None = None
+        with self._reading("its header"):
+            self._file = self._open()
+            try:
+                self.uuid = str(self._file.uuid)
+                self.bytes: int = self._file.source.num_bytes
+                key = self._tree_key()
+            finally:
+                if not self._remote:
+                    self._file.close()
+            (record,) = self._fetch([(key.fSeekKey, key.fNbytes)])
+            self._header = np.frombuffer(inflate(record, _LARGEST_HEADER), np.uint8).view()
+            self._header.flags.writeable = False
+            self.entries, self.layout, self._leaves = parse_tree(self._header)
+        if not self.layout:
+            raise BrikiError(
+                f"{path}: its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it."
+            )
+        if self.entries <= 0:
+            raise BrikiError(f"{path}: holds no events, so the job that made it failed. {_REMEDY}")
+
+    def _open(self) -> uproot.ReadOnlyFile:
+        handler = None
+        if not self._remote:
+            with open(self.path, "rb") as stream:  # noqa: PTH123
+                magic = stream.read(4)
+            if magic != b"root":
+                raise BrikiError(f"{self.path}: is {'not a ROOT file' if magic else 'empty'}. {_REMEDY}")
+            handler = uproot.MemmapSource
+        return uproot.ReadOnlyFile(self.path, object_cache=None, array_cache=None, handler=handler)
+
+    def _tree_key(self) -> uproot.reading.ReadOnlyKey:
+        if self.bytes < self._file.fEND:
+            raise BrikiError(
+                f"{self.path}: is cut off, at {self.bytes} of {self._file.fEND} bytes. {_REMEDY}"
+            )
+        directory = self._file.root_directory
+        classes = directory.classnames(recursive=False, cycle=False)
+        if classes.get(TREE) != "TTree":
+            raise BrikiError(
+                f"{self.path}: has no tree named {TREE} (it holds {', '.join(classes) or 'nothing'}). "
+                f"It is not a Delphes file, or the job that made it failed. {_REMEDY}"
+            )
+        return directory.key(TREE)
+
+    @contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except BrikiError:
+            raise
+        except Exception as error:  # each decompressor and transport has exceptions of its own
+            if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | ConnectionError):
+                reason = error.strerror or type(error).__name__
+                raise BrikiError(f"{self.path}: cannot be opened ({reason}). Check the path.") from error
+            reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
+            raise BrikiError(
+                f"{self.path}: is corrupt or unreadable in {what} ({reason}). {_REMEDY}"
+            ) from error
+
+    def _fetch(self, ranges: list[tuple[int, int]] | list[list[int]]) -> Iterator[bytes]:
+        """The bytes of each (place, length)."""
+        if max(place + length for place, length in ranges) > self.bytes:
+            raise ValueError("a record lies past the end of the file")
+        if self._remote:
+            spans = [(place, place + length) for place, length in ranges]
+            yield from (chunk.raw_data.tobytes() for chunk in self._file.source.chunks(spans, Queue()))
+            return
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            for place, length in ranges:
+                yield os.pread(descriptor, length, place)
+        finally:
+            os.close(descriptor)
+
+    def bytes_per_entry(self, leaf: Leaf) -> float:
+        """The mean inflated size of one entry of `leaf`."""
+        return int(self._leaves[leaf.row, TOTAL_BYTES]) / self.entries
+
+    def read(self, leaf: Leaf, entries: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+        """The big-endian bytes of `leaf` in the sorted `entries`, in pieces. Their lengths go to `sizes`.
+
+        Only baskets that hold one of the entries are read.
+        """
+        with self._reading(f"branch {leaf.branch}"):
+            row = self._leaves[leaf.row]
+            baskets, written = baskets_holding(self._header, row, entries)
+            pieces = []
+            if len(baskets):
+                limit = int(row[TOTAL_BYTES])
+                payloads = (inflate(record, limit) for record in self._fetch(baskets[:, :2].tolist()))
+                pieces += _unpack(payloads, baskets, entries, sizes)
+            if entries[-1] >= written:
+                last = np.array([[0, 0, written, self.entries - written]])
+                pieces += _unpack([self._embedded_payload(leaf)], last, entries, sizes)
+        return pieces
+
+    def _embedded_payload(self, leaf: Leaf) -> bytes:
+        """The last basket, which a tree saved with `AutoSave` keeps inside its header."""
+        if self._embedded_in is None:
+            with self._open() as file:
+                self._embedded_in = file.root_directory[TREE]
+        (basket,) = self._embedded_in[leaf.branch].embedded_baskets
+        offsets = basket.byte_offsets
+        if offsets is None:
+            offsets = np.linspace(0, len(basket.data), basket.num_entries + 1)
+        return basket.data.tobytes() + struct.pack(">i", len(offsets)) + offsets.astype(">i4").tobytes()
+
+
+def _unpack(
+    payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray
+) -> list[np.ndarray]:
+    pieces = []
+    group: list[Bytes] = []
+    ends = []
+    end = 0
+    for done, payload in enumerate(payloads, 1):
+        group.append(payload)
+        end += len(payload)
+        ends.append(end)
+        if end > _GROUP_BYTES or done == len(baskets):
+            joined = np.frombuffer(b"".join(group), np.uint8)
+            pieces.append(
+                take_entries(joined, np.array(ends), baskets[done - len(ends) : done], entries, sizes)
+            )
+            group, ends, end = [], [], 0
+    return pieces

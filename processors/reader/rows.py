@@ -1,0 +1,155 @@
+"""Chosen entries of several files with one layout, read a leaf at a time into flat arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numba import njit
+
+from briki.errors import BrikiError
+from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.header import Leaf
+
+# Any leaf gives a collection's counts, so take them from one that is nearly always read anyway.
+_COUNTING_LEAVES = ("PT", "ET", "MET", "Weight", "HT")
+
+
+class TooManyRowsError(Exception):
+    """Reading a leaf would exceed the memory budget `excess` times over. Start again with fewer entries."""
+
+    def __init__(self, excess: float) -> None:
+        super().__init__(excess)
+        self.excess = excess
+
+
+@njit(cache=True)
+def _offsets_from_sizes(sizes: np.ndarray, item_bytes: int) -> np.ndarray:
+    offsets = np.empty(len(sizes) + 1, np.int64)
+    offsets[0] = total = 0
+    scale = 1 / item_bytes  # exact for whole multiples, and far quicker than integer division
+    for i in range(len(sizes)):
+        total += np.int64(sizes[i] * scale + 0.5)
+        offsets[i + 1] = total
+    return offsets
+
+
+@njit(cache=True)
+def _take_lists(offsets: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of the lists at `index`, and where their items were."""
+    taken = np.empty(len(index) + 1, np.int64)
+    taken[0] = 0
+    for i in range(len(index)):
+        taken[i + 1] = taken[i] + offsets[index[i] + 1] - offsets[index[i]]
+    items = np.empty(taken[-1], np.int64)
+    for i in range(len(index)):
+        shift = offsets[index[i]] - taken[i]
+        for j in range(taken[i], taken[i + 1]):
+            items[j] = j + shift
+    return taken, items
+
+
+class Rows:
+    """Events in file and entry order. A subset reuses what its ancestors read, and reads only its own baskets."""
+
+    def __init__(
+        self,
+        files: Sequence[DelphesFile],
+        bounds: np.ndarray,
+        entry: np.ndarray,
+        leaf_budget: float = math.inf,
+    ) -> None:
+        """Rows `bounds[i]` to `bounds[i + 1]` are the entries `entry` of `files[i]`."""
+        self.files = files
+        self.layout = files[0].layout
+        self.bounds = bounds
+        self.entry = entry
+        self._leaf_budget = leaf_budget
+        self._ancestors: list[tuple[Rows, np.ndarray]] = []
+        self._offsets: dict[str, np.ndarray] = {}
+        self._values: dict[tuple[str, str], np.ndarray] = {}
+        self._items_in: dict[tuple[int, str], np.ndarray] = {}
+
+    @classmethod
+    def of(cls, ranges: Sequence[tuple[DelphesFile, int, int]], leaf_budget: float = math.inf) -> Rows:
+        """All entries from start to stop of each (file, start, stop). No leaf may outgrow `leaf_budget` bytes."""
+        bounds = np.cumsum([0, *(stop - start for _, start, stop in ranges)])
+        entry = np.concatenate([np.arange(start, stop) for _, start, stop in ranges])
+        return cls([file for file, _, _ in ranges], bounds, entry, leaf_budget)
+
+    def __len__(self) -> int:
+        return len(self.entry)
+
+    def take(self, index: np.ndarray) -> Rows:
+        """The rows at the increasing positions `index`."""
+        subset = Rows(self.files, np.searchsorted(index, self.bounds), self.entry[index], self._leaf_budget)
+        subset._ancestors = [(self, index), *((rows, places[index]) for rows, places in self._ancestors)]
+        return subset
+
+    def by_file(self) -> Iterator[tuple[DelphesFile, slice]]:
+        """Each file that has rows, with those rows."""
+        bounds = self.bounds.tolist()
+        for file, start, stop in zip(self.files, bounds, bounds[1:], strict=False):
+            if stop > start:
+                yield file, slice(start, stop)
+
+    def locate(self, row: int) -> str:
+        """The file and entry of a row, for messages."""
+        return f"{self.files[np.searchsorted(self.bounds, row, 'right') - 1].path}, entry {self.entry[row]}"
+
+    def offsets(self, collection: str) -> np.ndarray:
+        """Where each event's objects start among the values of `collection`, and where the last one's end."""
+        if collection not in self._offsets:
+            leaves = self.layout[collection].leaves
+            self.values(
+                collection, next((name for name in _COUNTING_LEAVES if name in leaves), next(iter(leaves)))
+            )
+        return self._offsets[collection]
+
+    def values(self, collection: str, leaf: str) -> np.ndarray:
+        """One leaf of all these events' objects, end to end."""
+        key = collection, leaf
+        if key not in self._values:
+            values = self._inherit(key)
+            self._values[key] = (
+                self._read(collection, self.layout[collection].leaves[leaf]) if values is None else values
+            )
+        return self._values[key]
+
+    def _inherit(self, key: tuple[str, str]) -> np.ndarray | None:
+        collection = key[0]
+        for generation, (rows, index) in enumerate(self._ancestors):
+            if key in rows._values:
+                if (generation, collection) not in self._items_in:
+                    offsets, self._items_in[generation, collection] = _take_lists(
+                        rows._offsets[collection], index
+                    )
+                    self._offsets.setdefault(collection, offsets)
+                return rows._values[key].take(self._items_in[generation, collection], axis=0)
+        return None
+
+    def _read(self, collection: str, leaf: Leaf) -> np.ndarray:
+        parts = list(self.by_file())
+        expected = sum(file.bytes_per_entry(leaf) * (rows.stop - rows.start) for file, rows in parts)
+        if expected > self._leaf_budget and len(self) > 1:
+            raise TooManyRowsError(expected / self._leaf_budget)
+
+        sizes = np.zeros(len(self), np.int32)
+        pieces = [np.empty(0, np.uint8)]
+        for file, rows in parts:
+            pieces += file.read(leaf, self.entry[rows], sizes[rows])
+
+        item_bytes = leaf.dtype.itemsize * math.prod(leaf.shape)
+        offsets = _offsets_from_sizes(sizes, item_bytes)
+        known = self._offsets.setdefault(collection, offsets)
+        if offsets[-1] * item_bytes != sum(map(len, pieces)) or not np.array_equal(known, offsets):
+            row = int(np.argmax(np.diff(known) * item_bytes != sizes))
+            raise BrikiError(
+                f"{self.locate(row)}: is corrupt, since {leaf.branch} does not have one value for each object. "
+                "Copy or simulate the file again, or take it off the card."
+            )
+        stored = leaf.dtype.newbyteorder(">")
+        return np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(
+            -1, *leaf.shape
+        )

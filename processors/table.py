@@ -1,0 +1,87 @@
+"""Selected events as an Arrow table: the one form in which they are stored, trained on and scored."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from briki.errors import BrikiError
+from briki.processors.features import Feature
+from briki.processors.images import Image, SparseImages
+from briki.processors.search import Region, Search
+
+WEIGHT = "unscaled_weight"
+IDENTITY = ("file", "entry", "key", WEIGHT)
+IMAGE = ("image_pixel", "image_pt")
+
+
+def require_finite(search: Search, values: np.ndarray, what: str, offsets: np.ndarray | None = None) -> None:
+    """Stop at the first event with a value that is not finite. With `offsets`, events have several values."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        place = int(finite.argmin())
+        row = place if offsets is None else int(np.searchsorted(offsets, place, "right")) - 1
+        raise BrikiError(
+            f"{search.rows.locate(row)}: {what} is not finite ({values[place]}). "
+            "Mend what computes it, or take the file off the card."
+        )
+
+
+def evaluate_features(
+    search: Search, region: Region, sets: Iterable[str]
+) -> tuple[dict[str, Feature], dict[str, list[str]]]:
+    """Each feature of the named sets, in single precision, and the names in each set."""
+    features: dict[str, Feature] = {}
+    members = {}
+    for name in sets:
+        listed = region.features[name](search)
+        members[name] = [feature.name for feature in listed]
+        for feature in listed:
+            with np.errstate(over="ignore"):
+                values = np.ascontiguousarray(feature.values, np.float32)
+            if values.shape != (len(search),) or feature.name in IDENTITY + IMAGE:
+                raise BrikiError(
+                    f"Feature {feature.name!r} of the set {name!r} must have one number for each event, "
+                    f"and a name other than {', '.join(IDENTITY + IMAGE)}."
+                )
+            if not feature.range[0] < feature.range[1]:
+                raise BrikiError(f"Feature {feature.name!r} has the range {feature.range}. Give (low, high).")
+            require_finite(search, values, f"the feature {feature.name}")
+            first = features.setdefault(feature.name, feature._replace(values=values))
+            if not np.array_equal(first.values, values):
+                raise BrikiError(f"Two different features are called {feature.name!r}. Rename one.")
+    return features, members
+
+
+def tabulate(
+    search: Search, weights: np.ndarray, features: Iterable[Feature], image: Image | None
+) -> pa.Table:
+    """A row for each of the search's events."""
+    rows = search.rows
+    file = np.repeat(np.arange(len(rows.files), dtype=np.int32), np.diff(rows.bounds))
+    uuids = pa.array([file.uuid for file in rows.files])
+    identity = (pa.DictionaryArray.from_arrays(file, uuids), rows.entry, search.keys, weights)
+    columns = dict(zip(IDENTITY, identity, strict=True)) | {
+        feature.name: feature.values for feature in features
+    }
+    if image is not None:
+        offsets, pixel, pt = image.of(search)
+        require_finite(search, pt, "a pixel of the image", offsets)
+        for name, values in zip(IMAGE, (pixel, pt), strict=True):
+            columns[name] = pa.LargeListArray.from_arrays(offsets, values)
+    return pa.table(columns)
+
+
+def feature_matrix(table: pa.Table, names: Sequence[str]) -> np.ndarray:
+    """The named columns, as events × variables."""
+    matrix = np.empty((len(table), len(names)), np.float32)
+    for place, name in enumerate(names):
+        matrix[:, place] = table[name].to_numpy()
+    return matrix
+
+
+def sparse_images(table: pa.Table) -> SparseImages:
+    """The images in a table."""
+    pixel, pt = (table[name].combine_chunks() for name in IMAGE)
+    offsets = pixel.offsets.to_numpy()
+    return SparseImages(offsets - offsets[0], pixel.flatten().to_numpy(), pt.flatten().to_numpy())
