@@ -55,12 +55,10 @@ class Sample(Settings):
 
     files: Names
     cross_section: CrossSection
-    k_factor: float = Field(1, gt=0)
+    k_factor: float = Field(default=1, gt=0)
     branching_fraction: Share = 1
     filter_efficiency: Share = 1
-    signal: Annotated[dict[str, Annotated[Any, AfterValidator(_parameter)]], Field(min_length=1)] | None = (
-        None
-    )
+    signal: Annotated[dict[str, Annotated[Any, AfterValidator(_parameter)]], Field(min_length=1)] | None = None
     regions: Names | None = None
 
 
@@ -71,7 +69,7 @@ class NetworkSettings(Recipe):
     features: str | None = None
     file: str | None = None
     accept_differences: bool = False
-    background_events: float = Field(5, gt=0)
+    background_events: float = Field(default=5, gt=0)
 
     def recipe(self) -> Recipe:
         """The settings that shape and train it."""
@@ -130,9 +128,7 @@ class Card:
     def expected_events(self, sample: str) -> float:
         """The yield of a sample before any cut."""
         s = self.samples[sample]
-        return math.prod(
-            (s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency, self.luminosity)
-        )
+        return math.prod((s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency, self.luminosity))
 
     def definitions(self) -> dict[str, Any]:
         """Everything in the card that decides which events pass."""
@@ -177,9 +173,7 @@ def _search_code(document: Document, search: str) -> SearchCode:
         ) from None
 
 
-def _require_known(
-    document: Document, keys: Keys, names: tuple[str, ...] | None, valid: Any, kind: str
-) -> None:
+def _require_known(document: Document, keys: Keys, names: tuple[str, ...] | None, valid: Any, kind: str) -> None:
     for name in names or ():
         if name not in valid:
             raise document.error(keys, f"there is no {kind} {name!r}. {nearest(name, valid)}")
@@ -201,9 +195,7 @@ def _network(document: Document, name: str, given: Any, regions: dict[str, Regio
     defaults = {str(region.network["name"]): key for key, region in regions.items() if region.network}
     if "region" not in given and name not in defaults and len(regions) > 1:
         raise document.error(at, f"needs a region. Add one of {', '.join(regions)}.")
-    key = document.validate(
-        str, given.get("region", defaults.get(name, next(iter(regions)))), [*at, "region"]
-    )
+    key = document.validate(str, given.get("region", defaults.get(name, next(iter(regions)))), [*at, "region"])
     _require_known(document, [*at, "region"], (key,), regions, "region")
     region = regions[key]
     settings = {k: v for k, v in (region.network or {}).items() if k != "name"} | given | {"region": key}
@@ -218,9 +210,7 @@ def _network(document: Document, name: str, given: Any, regions: dict[str, Regio
         if network.uses_image and region.image is None:
             raise document.error(at, f"region {key} has no image for a CNN. Set 'architecture: dense'.")
     elif unused := [k for k in given if k in Recipe.model_fields or k == "features"]:
-        raise document.error(
-            [*at, unused[0]], "has no effect on a network from a file. Remove it, or remove 'file'."
-        )
+        raise document.error([*at, unused[0]], "has no effect on a network from a file. Remove it, or remove 'file'.")
     return network
 
 
@@ -240,24 +230,16 @@ def load_card(card: str | Path | Card) -> Card:
         isolation_chosen=bool(written.objects.get("isolation")),
     )
     _require_known(document, ["regions"], written.regions, search.regions, "region")
-    regions = {
-        name: region for name, region in search.regions.items() if name in (written.regions or search.regions)
-    }
+    regions = {name: region for name, region in search.regions.items() if name in (written.regions or search.regions)}
     for name, sample in written.samples.items():
         _require_known(document, ["samples", name, "regions"], sample.regions, search.regions, "region")
     samples = {name: s for name, s in written.samples.items() if set(s.regions or regions) & set(regions)}
     if not samples:
-        raise document.error(
-            ["regions"], "no sample counts in these regions. Change them or the samples' regions."
-        )
+        raise document.error(["regions"], "no sample counts in these regions. Change them or the samples' regions.")
     populated = {
-        key: region
-        for key, region in regions.items()
-        if any(key in (s.regions or regions) for s in samples.values())
+        key: region for key, region in regions.items() if any(key in (s.regions or regions) for s in samples.values())
     }
-    listed = written.networks or {
-        str(region.network["name"]): {} for region in populated.values() if region.network
-    }
+    listed = written.networks or {str(region.network["name"]): {} for region in populated.values() if region.network}
     _require_distinct(document, "samples", samples)
     _require_distinct(document, "networks", listed)
     networks = {name: _network(document, name, given, regions) for name, given in listed.items()}

@@ -108,9 +108,7 @@ def report(card: CardPath, output: Output) -> None:
 
 @app.command()
 def simulate(
-    definitions: Annotated[
-        str, typer.Argument(help="A YAML file of samples, or the name of a built-in campaign.")
-    ],
+    definitions: Annotated[str, typer.Argument(help="A YAML file of samples, or the name of a built-in campaign.")],
     output: Output,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.")] = None,
 ) -> None:
@@ -125,7 +123,8 @@ def main() -> None:
     except briki.BrikiError as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename or 'writing failed'}: {error.strerror or error}. Check the path, its permissions and the free space."
+        where = error.filename or "writing failed"
+        message = f"{where}: {error.strerror or error}. Check the path, its permissions and the free space."
     else:
         return
     typer.echo(f"error: {message}", err=True)

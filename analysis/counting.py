@@ -110,7 +110,7 @@ def count(
     """Eqs. 7 and 8 of arXiv:2304.09195 on test events, for a signal whose yields stand for `cross_section_fb`."""
     cuts = np.array([0, cut])
     (b_before, b), variances = _background(background, cuts)
-    b_error = float(np.sqrt(sum(variances.values())[1]))
+    b_error = float(np.sqrt(sum(variance[1] for variance in variances.values())))
     _, (s_before, s), (_, s_variance) = np.sum([sample.above(cuts) for sample in signal.values()], axis=0)
     empty = [name for name, sample in background.items() if not (sample.score >= cut).any()]
 
@@ -127,20 +127,15 @@ def count(
             f"No test event of {', '.join(empty)} survives. Each adds one event's mean weight to the error on B."
         )
     if s <= 0:
-        notes.append(
-            f"No signal yield of {', '.join(signal)} survives, so it has no limit. Simulate more of it."
-        )
-    yields = (s_before, b_before, s, s_variance**0.5, b, b_error)
-    limits = (*reach(exclusion_significance, Z_EXCLUSION), *reach(discovery_significance, Z_DISCOVERY))
-    return Counting(cut, target, *map(float, yields), *limits, empty, notes)
+        notes.append(f"No signal yield of {', '.join(signal)} survives, so it has no limit. Simulate more of it.")
+    yields = float(s_before), float(b_before), float(s), float(s_variance**0.5), float(b), b_error
+    exclusion, discovery = reach(exclusion_significance, Z_EXCLUSION), reach(discovery_significance, Z_DISCOVERY)
+    return Counting(cut, target, *yields, *exclusion, *discovery, empty, notes)
 
 
 def roc_curve(signal: Samples, background: Samples) -> tuple[np.ndarray, np.ndarray] | None:
     """The signal and background efficiency of ever looser cuts, if both have a yield."""
     scores = [sample.score for samples in (signal, background) for sample in samples.values()]
     cuts = np.unique(np.concatenate([[np.inf], *scores]))[::-1]
-    s, b = (
-        np.sum([sample.above(cuts)[1] for sample in samples.values()], axis=0)
-        for samples in (signal, background)
-    )
+    s, b = (np.sum([sample.above(cuts)[1] for sample in samples.values()], axis=0) for samples in (signal, background))
     return (s / s[-1], b / b[-1]) if s[-1] > 0 and b[-1] > 0 else None

@@ -62,9 +62,7 @@ class Events:
         """The place in `files` of each event's file."""
         uuids = pa.array([file.uuid for file in self.store.index.samples[self.sample].files])
         parts = self.store.parts(self.region, self.sample, ["file"])
-        return np.concatenate(
-            [np.empty(0, np.int32), *(pc.index_in(part["file"], uuids).to_numpy() for part in parts)]
-        )
+        return np.concatenate([np.empty(0, np.int32), *(pc.index_in(part["file"], uuids).to_numpy() for part in parts)])
 
     @cached_property
     def key(self) -> np.ndarray:
@@ -105,9 +103,7 @@ class Events:
     def sparse_images(self) -> SparseImages:
         """Each event's lit pixels."""
         _ = self.image_geometry
-        return SparseImages.join(
-            [sparse_images(part) for part in self.store.parts(self.region, self.sample, IMAGE)]
-        )
+        return SparseImages.join([sparse_images(part) for part in self.store.parts(self.region, self.sample, IMAGE)])
 
     def images(self, events: Sequence[int] | np.ndarray | slice = slice(None)) -> np.ndarray:
         """pT in GeV, as events × channels × η × φ. Choose `events` to keep a large sample within memory."""
@@ -119,9 +115,7 @@ class Events:
         sums, total = np.zeros(np.prod(shape)), 0.0
         for part in self.store.parts(self.region, self.sample, [WEIGHT, *IMAGE]):
             images, weights = sparse_images(part), part[WEIGHT].to_numpy()
-            sums += np.bincount(
-                images.pixel, images.pt * np.repeat(weights, np.diff(images.offsets)), len(sums)
-            )
+            sums += np.bincount(images.pixel, images.pt * np.repeat(weights, np.diff(images.offsets)), len(sums))
             total += weights.sum()
         return (sums / (total or 1)).reshape(shape)
 

@@ -29,12 +29,7 @@ def differences(recorded: Mapping[str, Any], current: Mapping[str, Any], prefix:
     """
     for key, then in recorded.items():
         now = current.get(key)
-        if (
-            isinstance(then, dict)
-            and isinstance(now, dict)
-            and then.keys() <= now.keys()
-            and key != "collections"
-        ):
+        if isinstance(then, dict) and isinstance(now, dict) and then.keys() <= now.keys() and key != "collections":
             yield from differences(then, now, f"{prefix}{key}.")
         elif then != now:
             yield f"{prefix}{key} is {json.dumps(then)} there and {json.dumps(now)} here"
@@ -85,9 +80,7 @@ def _normalised(card: Card, store: Store, outputs: Outputs) -> Store:
     for sample, names in outputs.items():
         record = store.index.samples[sample]
         kept = {name: record.outputs[name] for name in names}
-        samples[sample] = record.model_copy(
-            update={"expected_events": card.expected_events(sample), "outputs": kept}
-        )
+        samples[sample] = record.model_copy(update={"expected_events": card.expected_events(sample), "outputs": kept})
     return Store(store.root, store.index.model_copy(update={"samples": samples}))
 
 

@@ -50,8 +50,7 @@ def compute_limits(card: Card, scores: Store) -> list[Limit]:
         for sample in card.samples_in(region):
             require_unrepeated(scores.column(network, sample, "key", np.uint64), sample)
         validation, background = (
-            scored_samples(scores, network, card.backgrounds(region), split)
-            for split in (Split.VALIDATION, Split.TEST)
+            scored_samples(scores, network, card.backgrounds(region), split) for split in (Split.VALIDATION, Split.TEST)
         )
         cut, notes = choose_cut(validation, background, target)
         for hypothesis, samples in card.hypotheses(region):

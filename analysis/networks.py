@@ -22,23 +22,20 @@ def load_network(card: Card, output: Path, name: str) -> Network:
     """One of the card's networks."""
     path, settings = network_path(card, output, name), card.networks[name]
     if not path.is_file():
-        remedy = (
-            "Check the path, which is relative to the card." if settings.file else "Run 'briki train' first."
-        )
+        remedy = "Check the path, which is relative to the card." if settings.file else "Run 'briki train' first."
         raise BrikiError(f"{card.path}: networks.{name}: there is no file {path}. {remedy}")
     return Network(str(path), path.read_bytes(), settings.region)
 
 
-def _feature_differences(
-    recorded: list[str], name: str | None, sets: Mapping[str, list[str]]
-) -> Iterator[str]:
+def _feature_differences(recorded: list[str], name: str | None, sets: Mapping[str, list[str]]) -> Iterator[str]:
     current = sets.get(name or "", [])
     if recorded != current:
         only = [
             ", ".join(sorted(set(one) - set(other))[:5]) or "none"
             for one, other in ((recorded, current), (current, recorded))
         ]
-        yield f"the features differ from the card's set {name!r} (only there: {only[0]}; only here: {only[1]}; or in order)"
+        how = "in order" if set(recorded) == set(current) else f"(only there: {only[0]}, only here: {only[1]})"
+        yield f"the features differ from the card's set {name!r} {how}"
 
 
 def require_compatible(card: Card, name: str, network: Network, columns: Mapping[str, Any]) -> None:
@@ -47,7 +44,8 @@ def require_compatible(card: Card, name: str, network: Network, columns: Mapping
     where = f"{network.path}: does not fit {card.path}"
     if lacking := [feature for feature in record["features"] if feature not in columns["features"]]:
         raise BrikiError(
-            f"{where}: it needs features that region {settings.region} lacks: {', '.join(lacking[:5])}. Train a new network."
+            f"{where}: it needs features that region {settings.region} lacks: {', '.join(lacking[:5])}. "
+            "Train a new network."
         )
     found = list(differences({"objects": record["objects"]}, {"objects": card.setup.objects.in_effect()}))
     if record["image"]:
@@ -59,5 +57,6 @@ def require_compatible(card: Card, name: str, network: Network, columns: Mapping
     found += _feature_differences(record["features"], wanted, columns["sets"])
     if found and not settings.accept_differences:
         raise BrikiError(
-            f"{where}: {'; '.join(found)}. Train it again, or use it anyway with 'accept_differences: true' under networks.{name}."
+            f"{where}: {'; '.join(found)}. Train it again, or use it anyway with "
+            f"'accept_differences: true' under networks.{name}."
         )

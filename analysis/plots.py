@@ -70,8 +70,7 @@ def mean_images(sample: str, image: np.ndarray, geometry: Mapping[str, Any], bri
     """A sample's mean image. Each channel's colours reach to its entry in `brightest`."""
     figure = Figure((4.1 * len(image), 3.5), layout="constrained")
     eta, phi = (
-        np.linspace(-half, half, bins + 1)
-        for half, bins in zip(geometry["window"], geometry["grid"], strict=True)
+        np.linspace(-half, half, bins + 1) for half, bins in zip(geometry["window"], geometry["grid"], strict=True)
     )
     for axes, channel, pixels, top in zip(
         figure.subplots(1, len(image), squeeze=False)[0], geometry["channels"], image, brightest, strict=True
@@ -83,9 +82,7 @@ def mean_images(sample: str, image: np.ndarray, geometry: Mapping[str, Any], bri
     return figure
 
 
-def score_distributions(
-    backgrounds: Mapping[str, hist.Hist], signals: Mapping[str, hist.Hist], cut: float | None
-) -> Figure:
+def score_distributions(backgrounds: Mapping[str, hist.Hist], signals: Mapping[str, Any], cut: float | None) -> Figure:
     """Stacked backgrounds, each signal, and the cut."""
     figure, axes = _axes()
     coarse = {name: filled[:: hist.rebin(2)] for name, filled in backgrounds.items()}
@@ -102,7 +99,7 @@ def score_distributions(
             flow="none",
         )
     for place, (name, filled) in enumerate(signals.items()):
-        signal = filled[:: hist.rebin(2)]
+        signal: Any = filled[:: hist.rebin(2)]
         errors = np.sqrt(np.asarray(signal.variances()))
         mplhep.histplot(signal, ax=axes, yerr=errors, label=_literal(name), color=f"C{place}", flow="none")
     if cut:
@@ -138,18 +135,14 @@ def reach(limits: Sequence[Limit]) -> Figure:
     figure, axes = _axes(ylabel="cross section [fb]", yscale="log")
     keys = {key for limit in limits for key in limit.signal}
     varying = [key for key in keys if len({limit.signal.get(key) for limit in limits}) > 1]
-    is_scan = len(varying) == 1 and all(
-        isinstance(limit.signal.get(varying[0]), int | float) for limit in limits
-    )
+    is_scan = len(varying) == 1 and all(isinstance(limit.signal.get(varying[0]), int | float) for limit in limits)
     if is_scan:
         limits = sorted(limits, key=lambda limit: limit.signal[varying[0]])
         x = np.array([limit.signal[varying[0]] for limit in limits])
         axes.set_xlabel(_literal(varying[0]))
     else:
         x = np.arange(len(limits))
-        axes.set_xticks(
-            x, [_literal(describe(limit.signal)) for limit in limits], rotation=30 * (len(limits) > 3)
-        )
+        axes.set_xticks(x, [_literal(describe(limit.signal)) for limit in limits], rotation=30 * (len(limits) > 3))
         axes.set_xticks([], minor=True)
         axes.set_xlim(-0.5, len(limits) - 0.5)
     line = "-" if is_scan else ""

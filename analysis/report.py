@@ -94,10 +94,7 @@ def _samples_table(card: Card, store: Store) -> TextTable:
     ]
     rows = [
         [name, describe(s.signal or {}), f"{len(record.files):,}", f"{record.total[0]:,}"]
-        + [
-            f"{number:.4g}"
-            for number in (s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency)
-        ]
+        + [f"{number:.4g}" for number in (s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency)]
         for name, record in store.index.samples.items()
         for s in [card.samples[name]]
     ]

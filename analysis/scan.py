@@ -88,9 +88,9 @@ def _check_sample(card: Card, sample: str, files: list[Input], tally: Tally) -> 
     if examined >= _JETS_THAT_MUST_HOLD_A_TAG and not marked:
         b_tag = card.setup.objects.b_tag
         if b_tag.method == "stored":
-            cause = f"bit {b_tag.bit} of Jet.BTag is never set. Set 'objects: {{b_tag: ...}}' to another bit or to rates"
+            cause = f"bit {b_tag.bit} of Jet.BTag is never set. Set objects.b_tag to another bit, or to rates"
         else:
-            cause = "Jet.Flavor is never set. Add JetFlavorAssociation to the Delphes card, or set 'objects: {b_tag: stored}'"
+            cause = "Jet.Flavor is never set. Add JetFlavorAssociation to the Delphes card, or set 'b_tag: stored'"
         raise BrikiError(f"{where}: among {examined} jets, {cause}.")
 
 
@@ -108,9 +108,7 @@ def _record(card: Card, sample: str, files: list[Input], tally: Tally, root: Pat
     for file in files:
         uuid, entries = tally.files[file.path]
         records.append(
-            FileRecord(
-                name=file.name, bytes=file.bytes, modified_ns=file.modified_ns, uuid=uuid, entries=entries
-            )
+            FileRecord(name=file.name, bytes=file.bytes, modified_ns=file.modified_ns, uuid=uuid, entries=entries)
         )
     return SampleRecord(
         patterns=card.samples[sample].files,
@@ -161,14 +159,13 @@ def scan(
                     if span.path in tally.files:
                         identities.claim(tally.files[span.path][0], sample, span.number, span.path)
                 for name, data in result.parquet.items():
-                    (
-                        part_folder(draft, name, sample) / f"{first.number:07}-{first.start:012}.parquet"
-                    ).write_bytes(data)
+                    (part_folder(draft, name, sample) / f"{first.number:07}-{first.start:012}.parquet").write_bytes(
+                        data
+                    )
                 tallies[sample] = tallies[sample] + tally if sample in tallies else tally
                 done = int(tally.total[0])
                 queue.extend(
-                    replace(task, spans=spans)
-                    for spans in group_spans(result.remainder, entries[sample], done)
+                    replace(task, spans=spans) for spans in group_spans(result.remainder, entries[sample], done)
                 )
                 advance(done)
         for sample in files:

@@ -64,9 +64,7 @@ def _score_files(card: Card, networks: dict[str, Network], root: Path, resources
     try:
         for name, network in networks.items():
             require_compatible(card, name, network, _columns_from_files(card, network.region))
-        return scan(
-            card, processors, root, resources, "Scoring", {name: _identity(n) for name, n in networks.items()}
-        )
+        return scan(card, processors, root, resources, "Scoring", {name: _identity(n) for name, n in networks.items()})
     except MissingInputError as error:
         raise BrikiError(f"{error} If the files are gone, score the event store with --from-store.") from None
 
@@ -78,11 +76,7 @@ def _score_store(card: Card, networks: dict[str, Network], root: Path, events: S
         )
     require_replaceable(root)
     wanted = scored_outputs(card)
-    total = sum(
-        len(events.record(networks[name].region, sample).parts)
-        for sample in wanted
-        for name in wanted[sample]
-    )
+    total = sum(len(events.record(networks[name].region, sample).parts) for sample in wanted for name in wanted[sample])
     samples = {}
     with replacing(root) as draft, progress_bar("Scoring", total) as advance:
         for sample, names in wanted.items():
@@ -92,9 +86,7 @@ def _score_store(card: Card, networks: dict[str, Network], root: Path, events: S
                 network, folder = networks[name], part_folder(draft, name, sample)
                 folder.mkdir(parents=True)
                 parts = events.record(network.region, sample).parts
-                for part, table in zip(
-                    parts, events.parts(network.region, sample, network.columns), strict=True
-                ):
+                for part, table in zip(parts, events.parts(network.region, sample, network.columns), strict=True):
                     (folder / part).write_bytes(encode(network.scored(table, paths)))
                     advance(1)
                 outputs[name] = OutputRecord(columns={}, cutflow={}, parts=parts)

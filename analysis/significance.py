@@ -19,7 +19,7 @@ def _counts(s: ArrayLike, b: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndar
     signal, background = np.asarray(s, float), np.asarray(b, float)
     if not all(((count >= 0) & np.isfinite(count)).all() for count in (signal, background)):
         raise BrikiError(
-            f"A significance needs finite yields that are not negative, not S = {s} and B = {b}."
+            f"A significance needs finite yields that are not negative, not S = {signal} and B = {background}."
         )
     with np.errstate(divide="ignore", invalid="ignore"):
         return signal, background, np.where(signal > 0, signal / background, 0)
@@ -51,6 +51,4 @@ def required_signal(significance: Callable[[float, float], float], z: float, bac
     >>> print(f"{required_signal(exclusion_significance, 1.64, 5):.6f}")
     4.613400
     """
-    return float(
-        brentq(lambda s: significance(s, background) - z, 0, 2 * z**2 + 2 * z * background**0.5, xtol=1e-12)
-    )
+    return float(brentq(lambda s: significance(s, background) - z, 0, 2 * z**2 + 2 * z * background**0.5, xtol=1e-12))

@@ -100,18 +100,14 @@ class Store:
         try:
             content = json.loads((root / INDEX).read_bytes())
             if content["format"] > STORE_FORMAT:
-                raise BrikiError(
-                    f"{root}: was written by a newer briki (format {content['format']}). Upgrade briki."
-                )
+                raise BrikiError(f"{root}: was written by a newer briki (format {content['format']}). Upgrade briki.")
             return cls(root, Index.model_validate(content))
         except FileNotFoundError:
             raise OutOfDateError(
                 f"{root}: holds no results. Run 'briki {stage}' with this output folder first."
             ) from None
         except (ValueError, KeyError, TypeError):
-            raise BrikiError(
-                f"{root / INDEX}: is damaged. Remove {root} and run 'briki {stage}' again."
-            ) from None
+            raise BrikiError(f"{root / INDEX}: is damaged. Remove {root} and run 'briki {stage}' again.") from None
 
     def write_index(self) -> None:
         """Write the index, atomically."""
@@ -134,9 +130,7 @@ class Store:
         if sample not in samples:
             raise BrikiError(f"{self.root}: has no sample {sample!r}. {nearest(sample, samples)}")
         if output not in samples[sample].outputs:
-            raise BrikiError(
-                f"{self.root}: has no {output!r} for {sample}. {nearest(output, samples[sample].outputs)}"
-            )
+            raise BrikiError(f"{self.root}: has no {output!r} for {sample}. {nearest(output, samples[sample].outputs)}")
         return samples[sample].outputs[output]
 
     def parts(self, output: str, sample: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
@@ -165,6 +159,4 @@ class Store:
         try:
             return dict(zip(names, np.load(path, allow_pickle=False), strict=True)) if names else {}
         except (OSError, ValueError, EOFError) as error:
-            raise BrikiError(
-                f"{path}: is missing or damaged. Restore it, or run 'briki select' again."
-            ) from error
+            raise BrikiError(f"{path}: is missing or damaged. Restore it, or run 'briki select' again.") from error

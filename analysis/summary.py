@@ -1,6 +1,7 @@
 """The files that sum up an output folder: `cutflow.json`, `histograms.root` and `manifest.json`."""
 
 import math
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,9 @@ def cutflow_of(events: Store) -> Cutflow:
     return cutflow
 
 
-def _hist(sums: np.ndarray, scale: float, low: float, high: float, label: str) -> hist.Hist:
+def _hist(sums: np.ndarray, scale: float, limits: Sequence[float], label: str) -> hist.Hist:
     filled = hist.Hist(
-        hist.axis.Regular(BINS, low, high, name="x", label=label), storage=hist.storage.Weight()
+        hist.axis.Regular(BINS, limits[0], limits[1], name="x", label=label), storage=hist.storage.Weight()
     )
     filled[...] = sums * [scale, scale**2]
     return filled
@@ -56,7 +57,7 @@ def feature_histograms(events: Store, region: str, sample: str) -> dict[str, his
     histograms = {}
     for name, sums in events.histograms(region, sample).items():
         unit = features[name]["unit"]
-        histograms[name] = _hist(sums, scale, *features[name]["range"], f"{name} [{unit}]" if unit else name)
+        histograms[name] = _hist(sums, scale, features[name]["range"], f"{name} [{unit}]" if unit else name)
     return histograms
 
 
@@ -67,7 +68,7 @@ def score_histogram(scores: Store, network: str, sample: str) -> hist.Hist:
         test = part["split"].to_numpy() == Split.TEST
         below_one = np.minimum(part["score"].to_numpy()[test], np.float32(1 - 1e-7))
         sums += histogram(below_one, part[WEIGHT].to_numpy()[test], 0.0, 1.0)
-    return _hist(sums, scores.index.samples[sample].scale / FRACTIONS[Split.TEST], 0, 1, "score")
+    return _hist(sums, scores.index.samples[sample].scale / FRACTIONS[Split.TEST], (0, 1), "score")
 
 
 def _write_histograms(card: Card, path: Path, events: Store | None, scores: Store | None) -> None:
@@ -100,8 +101,7 @@ def publish(card: Card, output: Path, events: Store | None, scores: Store | None
         events.renormalise_on_disk()
         write_json(output / "cutflow.json", cutflow)
     samples = {
-        name: card.samples[name].model_dump(mode="json")
-        | {"files": [file.model_dump() for file in record.files]}
+        name: card.samples[name].model_dump(mode="json") | {"files": [file.model_dump() for file in record.files]}
         for name, record in read.index.samples.items()
     }
     manifest = {

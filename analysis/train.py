@@ -48,10 +48,7 @@ def training_fingerprint(card: Card, events: Store, name: str) -> str:
     """A hash of all that training depends on. Luminosity and a lone sample's cross section are not in it."""
     settings = card.networks[name]
     mix = [
-        {
-            sample: f"{card.expected_events(sample) / sum(map(card.expected_events, group)):.9g}"
-            for sample in group
-        }
+        {sample: f"{card.expected_events(sample) / sum(map(card.expected_events, group)):.9g}" for sample in group}
         for group in _groups(card, settings.region)
     ]
     content = content_fingerprint(events, settings.region, card.samples_in(settings.region))
@@ -62,9 +59,7 @@ def is_trained(card: Card, output: Path, events: Store, name: str) -> bool:
     """Whether a network exists that training again would only reproduce."""
     if not network_path(card, output, name).exists():
         return False
-    return bool(
-        load_network(card, output, name).record["fingerprint"] == training_fingerprint(card, events, name)
-    )
+    return bool(load_network(card, output, name).record["fingerprint"] == training_fingerprint(card, events, name))
 
 
 def balanced_weights(yields: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -90,9 +85,7 @@ def _examples(card: Card, events: Store, name: str) -> tuple[list[Examples], dic
     settings = card.networks[name]
     groups = _groups(card, settings.region)
     samples = [
-        (number, Events(events, settings.region, sample))
-        for number, group in enumerate(groups)
-        for sample in group
+        (number, Events(events, settings.region, sample)) for number, group in enumerate(groups) for sample in group
     ]
     for _, sample in samples:
         require_unrepeated(sample.key, sample.sample)
@@ -104,9 +97,7 @@ def _examples(card: Card, events: Store, name: str) -> tuple[list[Examples], dic
     record: dict[str, Any] = {"feature_set": settings.features, "features": [], "image": None}
     if settings.features:
         record["features"] = samples[0][1].feature_names(settings.features)
-        inputs["features"] = np.concatenate(
-            [sample.features(settings.features) for _, sample in samples]
-        ).__getitem__
+        inputs["features"] = np.concatenate([sample.features(settings.features) for _, sample in samples]).__getitem__
     if settings.uses_image:
         record["image"] = samples[0][1].image_geometry
         images = SparseImages.join([sample.sparse_images() for _, sample in samples])

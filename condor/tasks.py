@@ -11,7 +11,7 @@ from briki.condor.local import local_client
 from briki.errors import BrikiError
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Future
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def run_tasks(
     from distributed import KilledWorker, as_completed
 
     with nullcontext(client) if client else local_client(workers) as pool:
-        running = {}
+        running: dict[Future, Task] = {}
         finished = as_completed(loop=pool.loop)
         try:
             while queue or running:

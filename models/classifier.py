@@ -29,9 +29,7 @@ class Dense(nn.Sequential):
 
 
 def _convolution(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
-    )
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
 
 
 class FeatureBranch(nn.Module):
@@ -69,9 +67,7 @@ class ImageBranch(nn.Module):
         self.register_buffer("scale", torch.ones(shape[0], 1, 1))
         self.trunk = nn.Sequential(_convolution(shape[0], 4), _convolution(4, 4), _convolution(4, 4))
         self.prongs = nn.ModuleList(
-            nn.Sequential(
-                pool(_POOL, ceil_mode=True), _convolution(4, 32), pool(_POOL, ceil_mode=True), nn.Flatten()
-            )
+            nn.Sequential(pool(_POOL, ceil_mode=True), _convolution(4, 32), pool(_POOL, ceil_mode=True), nn.Flatten())
             for pool in (nn.MaxPool2d, nn.AvgPool2d)
         )
         pooled = math.prod(math.ceil(side / _POOL**2) for side in shape[1:])
@@ -104,9 +100,7 @@ class Classifier(nn.Module):
             self.add_module(name, branch)
         default = _HEAD_LAYERS if len(shapes) > 1 else ()
         joined = sum(branch.dense.width for branch in self.branches.values())
-        self.head = Dense(
-            joined, default if recipe.head_layers is None else recipe.head_layers, recipe.dropout
-        )
+        self.head = Dense(joined, default if recipe.head_layers is None else recipe.head_layers, recipe.dropout)
         self.output = nn.Linear(self.head.width, 1)
 
     def forward(self, *inputs: Tensor) -> Tensor:

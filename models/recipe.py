@@ -16,13 +16,13 @@ class Recipe(Settings):
     feature_layers: Layers | None = None
     image_layers: Layers = (600, 600, 600)
     head_layers: Layers | None = None
-    dropout: float = Field(0, ge=0, lt=1)
-    epochs: int = Field(100, ge=1)
-    patience: int = Field(10, ge=1)
-    batch_size: int = Field(64, ge=1)
-    learning_rate: float = Field(5e-4, gt=0)
-    weight_decay: float = Field(3e-4, ge=0)
-    seed: int = Field(0, ge=0, lt=2**32)
+    dropout: float = Field(default=0, ge=0, lt=1)
+    epochs: int = Field(default=100, ge=1)
+    patience: int = Field(default=10, ge=1)
+    batch_size: int = Field(default=64, ge=1)
+    learning_rate: float = Field(default=5e-4, gt=0)
+    weight_decay: float = Field(default=3e-4, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     @property
     def uses_image(self) -> bool:

@@ -43,9 +43,7 @@ def _loss(model: Classifier, examples: Examples, batch: np.ndarray) -> Tensor:
     """The batch's weighted sum of cross entropies."""
     device = model.output.weight.device
     logits = model(*(torch.from_numpy(make(batch)).to(device) for make in examples.inputs.values()))
-    labels, weights = (
-        torch.from_numpy(part[batch]).to(logits) for part in (examples.is_signal, examples.weights)
-    )
+    labels, weights = (torch.from_numpy(part[batch]).to(logits) for part in (examples.is_signal, examples.weights))
     return (binary_cross_entropy_with_logits(logits, labels, reduction="none") * weights).sum()
 
 
@@ -53,9 +51,7 @@ def mean_loss(model: Classifier, examples: Examples) -> float:
     """The weighted mean cross entropy."""
     model.eval()
     with torch.no_grad():
-        return (
-            sum(float(_loss(model, examples, batch)) for batch in examples.batches()) / examples.weights.sum()
-        )
+        return sum(float(_loss(model, examples, batch)) for batch in examples.batches()) / examples.weights.sum()
 
 
 def fit(
@@ -65,9 +61,7 @@ def fit(
     with torch.random.fork_rng():
         torch.manual_seed(recipe.seed)
         shuffler = np.random.default_rng(recipe.seed)
-        model = Classifier(
-            {name: make(np.arange(1)).shape[1:] for name, make in training.inputs.items()}, recipe
-        )
+        model = Classifier({name: make(np.arange(1)).shape[1:] for name, make in training.inputs.items()}, recipe)
         for name, branch in model.branches.items():
             branch.fit_scaling(torch.from_numpy(training.inputs[name](batch)) for batch in training.batches())
         model.to("cuda" if torch.cuda.is_available() else "cpu")
@@ -88,9 +82,7 @@ def fit(
                 total += loss.item()
             epoch = Epoch(float(total / training.weights.sum()), float(mean_loss(model, validation)))
             if not math.isfinite(sum(epoch)):
-                raise BrikiError(
-                    f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate."
-                )
+                raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate.")
             if not history or epoch.validation_loss < history[best].validation_loss:
                 best, best_state = len(history), copy.deepcopy(model.state_dict())
             history.append(epoch)

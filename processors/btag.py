@@ -62,9 +62,7 @@ def weighted_tags(
             chance[jets, k] = k >= requirement.tagged and jets - k >= requirement.untagged
         for i in range(jets - 1, -1, -1):
             for k in range(i + 1):
-                chance[i, k] = (
-                    rates[first + i] * chance[i + 1, k + 1] + (1 - rates[first + i]) * chance[i + 1, k]
-                )
+                chance[i, k] = rates[first + i] * chance[i + 1, k + 1] + (1 - rates[first + i]) * chance[i + 1, k]
         probabilities[event] = min(chance[0, 0], 1.0)
         k = 0
         for i in range(jets if chance[0, 0] > 0 else 0):

@@ -47,7 +47,7 @@ class Isolation(Settings):
     """
 
     method: Literal["stored", "recomputed"] = "stored"
-    cone: float = Field(0.3, gt=0)
+    cone: float = Field(default=0.3, gt=0)
     threshold: Probability = 0.7
     min_pt: GeV = 0.5
 
@@ -60,7 +60,7 @@ class BTag(Settings):
     """One `bit` of the stored mask, or tags drawn with the rates for `b`, `c` and `other` jets."""
 
     method: Literal["stored", "rates", "weighted"] = "stored"
-    bit: int = Field(0, ge=0, lt=32)
+    bit: int = Field(default=0, ge=0, lt=32)
     b: Probability = 0.77
     c: Probability = 1 / 6
     other: Probability = 1 / 134

@@ -35,9 +35,7 @@ def event_keys(rows: Rows, met: np.ndarray, phi: np.ndarray) -> np.ndarray:
     if not high.all():
         for file, part in rows.by_file():
             identity = UUID(file.uuid).int
-            by_place = _mix(rows.entry[part].astype(np.uint64)) ^ np.uint64(
-                (identity ^ identity >> 64) % 2**64
-            )
+            by_place = _mix(rows.entry[part].astype(np.uint64)) ^ np.uint64((identity ^ identity >> 64) % 2**64)
             keys[part] = np.where(high[part] == 0, by_place, keys[part])
     return keys
 

@@ -45,9 +45,7 @@ class SparseImages(NamedTuple):
 
 
 @njit(cache=True, boundscheck=True)
-def _scatter(
-    offsets: np.ndarray, pixel: np.ndarray, pt: np.ndarray, events: np.ndarray, images: np.ndarray
-) -> None:
+def _scatter(offsets: np.ndarray, pixel: np.ndarray, pt: np.ndarray, events: np.ndarray, images: np.ndarray) -> None:
     for row, event in enumerate(events):
         for i in range(offsets[event], offsets[event + 1]):
             images[row, pixel[i]] = pt[i]
@@ -131,9 +129,7 @@ class Image:
 
     def of(self, search: Any) -> SparseImages:
         """The images of the search's events."""
-        origin = tuple(
-            np.ascontiguousarray(np.broadcast_to(part, len(search)), float) for part in self.origin(search)
-        )
+        origin = tuple(np.ascontiguousarray(np.broadcast_to(part, len(search)), float) for part in self.origin(search))
         window = float(self.window[0]), float(self.window[1])
         sources = [
             (channel, Flat.of(particles))

@@ -99,11 +99,7 @@ class Flat(NamedTuple):
         form = self.content.form
         while not form.is_record:
             form = form.content
-        return {
-            name: field(name, part)
-            for name, part in zip(form.fields, form.contents, strict=True)
-            if part.is_numpy
-        }
+        return {name: field(name, part) for name, part in zip(form.fields, form.contents, strict=True) if part.is_numpy}
 
     def unflatten(self, values: Any) -> ak.Array:
         """One of `values` for each object, in a list for each event."""

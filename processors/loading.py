@@ -37,18 +37,10 @@ class SearchCode:
             if isinstance(value, type) and issubclass(value, Search) and value is not Search
         }
         if self.name not in searches:
-            raise BrikiError(
-                f"{self.origin}: has no Search class {self.name!r}. {nearest(self.name, searches)}"
-            )
+            raise BrikiError(f"{self.origin}: has no Search class {self.name!r}. {nearest(self.name, searches)}")
         regions = getattr(searches[self.name], "regions", None)
-        if (
-            not isinstance(regions, dict)
-            or not regions
-            or not all(isinstance(r, Region) for r in regions.values())
-        ):
-            raise BrikiError(
-                f"{self.origin}: {self.name} has no regions. Set regions = {{name: Region(...)}} in it."
-            )
+        if not isinstance(regions, dict) or not regions or not all(isinstance(r, Region) for r in regions.values()):
+            raise BrikiError(f"{self.origin}: {self.name} has no regions. Set regions = {{name: Region(...)}} in it.")
         return searches[self.name]
 
     @contextmanager
@@ -60,9 +52,7 @@ class SearchCode:
             raise
         except Exception as error:
             lines = [
-                frame.lineno
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename == self.origin
+                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.origin
             ]
             if isinstance(error, SyntaxError) and error.filename == self.origin:
                 lines = [error.lineno]

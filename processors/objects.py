@@ -103,9 +103,7 @@ def leading(objects: ak.Array, count: int, field: str) -> np.ndarray:
 
 def leading_momenta(objects: ak.Array, count: int) -> Any:
     """The four-momenta of the first `count` objects: a double-precision `vector` array of events × `count`."""
-    return vector.array(
-        {name: leading(objects, count, name).astype(float) for name in ("pt", "eta", "phi", "mass")}
-    )
+    return vector.array({name: leading(objects, count, name).astype(float) for name in ("pt", "eta", "phi", "mass")})
 
 
 @njit(cache=True)

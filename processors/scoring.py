@@ -47,15 +47,11 @@ class Network:
         try:
             record = json.loads(_session(self.model).get_modelmeta().custom_metadata_map[METADATA_KEY])
         except KeyError:
-            raise BrikiError(
-                f"{self.path}: does not record its inputs. Make it with 'briki train'."
-            ) from None
+            raise BrikiError(f"{self.path}: does not record its inputs. Make it with 'briki train'.") from None
         except Exception as error:  # onnxruntime's exceptions share no other base
             raise BrikiError(f"{self.path}: is not a readable ONNX file. Copy or train it again.") from error
         if record["format"] > NETWORK_FORMAT:
-            raise BrikiError(
-                f"{self.path}: was made by a newer briki (format {record['format']}). Upgrade briki."
-            )
+            raise BrikiError(f"{self.path}: was made by a newer briki (format {record['format']}). Upgrade briki.")
         return record
 
     @property
@@ -97,9 +93,7 @@ class Network:
                 f"{self.path}: gives a score that is not finite for {paths[table['file'][row].as_py()]}, "
                 f"entry {table['entry'][row]}. Train it again."
             )
-        return (
-            table.select(IDENTITY).append_column("split", [split[held_out]]).append_column("score", [scores])
-        )
+        return table.select(IDENTITY).append_column("split", [split[held_out]]).append_column("score", [scores])
 
 
 class ScoreProcessor(SearchProcessor):
@@ -115,7 +109,5 @@ class ScoreProcessor(SearchProcessor):
         held_out = np.flatnonzero(network.split(search.keys) != hashing.Split.TRAINING)
         search, weights, _ = apply_cuts(search.narrowed(held_out), weights[held_out], network.region)
         features, _ = evaluate_features(search, region, region.features if network.record["features"] else ())
-        table = tabulate(
-            search, weights, features.values(), region.image if network.record["image"] else None
-        )
+        table = tabulate(search, weights, features.values(), region.image if network.record["image"] else None)
         return Output({}, [network.scored(table, {file.uuid: file.path for file in search.rows.files})])

@@ -82,9 +82,7 @@ class Search:
         stored = self.objects.collections.get(name, name)
         if not self.has(name):
             rename = f"If it has another name, set 'objects: {{collections: {{{name}: NAME}}}}'."
-            raise schema.missing_branch(
-                self.rows, stored, f"{rename} {nearest(stored, self.rows.layout)} {remedy}"
-            )
+            raise schema.missing_branch(self.rows, stored, f"{rename} {nearest(stored, self.rows.layout)} {remedy}")
         if not self.has(name, leaf):
             raise schema.missing_branch(self.rows, f"{stored}.{leaf}", remedy)
         return stored
@@ -123,9 +121,7 @@ class Search:
         candidates, isolation = self.lepton_candidates, self.objects.isolation
         if isolation.method == "stored":
             return candidates
-        if not self.setup.isolation_chosen and any(
-            c.stored_class == "Rho" for c in self.rows.layout.values()
-        ):
+        if not self.setup.isolation_chosen and any(c.stored_class == "Rho" for c in self.rows.layout.values()):
             raise BrikiError(
                 f"{self.rows.files[0].path}: has pile-up (a Rho branch), which recomputed isolation does not "
                 "subtract. Set 'objects: {isolation: stored}', or give a cone and threshold to recompute anyway."

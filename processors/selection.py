@@ -20,20 +20,14 @@ from briki.processors.tally import Output, Tally, weight_sums
 _EVENTS_SEARCHED_FIRST = 300
 
 
-def apply_cuts(
-    search: Search, weights: np.ndarray, region: str
-) -> tuple[Search, np.ndarray, dict[str, np.ndarray]]:
+def apply_cuts(search: Search, weights: np.ndarray, region: str) -> tuple[Search, np.ndarray, dict[str, np.ndarray]]:
     """The survivors of a region's cuts, their weights, and the `weight_sums` after each cut."""
     cutflow = {}
     for name, cut in search.regions[region].cuts.items():
         decision = cut(search)
         if isinstance(decision, ak.Array) and decision.ndim == 1:
             decision = np.ma.filled(ak.to_numpy(decision), False)
-        if (
-            not isinstance(decision, np.ndarray)
-            or decision.shape != weights.shape
-            or decision.dtype.kind not in "bf"
-        ):
+        if not isinstance(decision, np.ndarray) or decision.shape != weights.shape or decision.dtype.kind not in "bf":
             raise BrikiError(
                 f"The cut {name!r} of region {region!r} must give True or False for each event. "
                 "Reduce lists of objects with ak.num, ak.any or ak.all."
@@ -91,9 +85,7 @@ class SearchProcessor(ProcessorABC):
                 name: self.output(name, self.setup.search(rows, self.setup, tagging), weights)
                 for name, tagging in taggings.items()
             }
-        jets = (
-            _marked_jets(search) if any(tagging.used for tagging in taggings.values()) else np.zeros(2, int)
-        )
+        jets = _marked_jets(search) if any(tagging.used for tagging in taggings.values()) else np.zeros(2, int)
         files = {file.path: (file.uuid, file.entries) for file in rows.files}
         return {events.metadata["dataset"]: Tally(weight_sums(weights), files, jets, outputs)}
 
@@ -111,12 +103,8 @@ class SelectProcessor(SearchProcessor):
         features, sets = evaluate_features(search, region, region.features)
         columns = {
             "sets": sets,
-            "features": {
-                f.name: {"range": list(map(float, f.range)), "unit": f.unit} for f in features.values()
-            },
+            "features": {f.name: {"range": list(map(float, f.range)), "unit": f.unit} for f in features.values()},
             "image": region.image and region.image.geometry(),
         }
         histograms = {f.name: histogram(f.values, weights, *map(float, f.range)) for f in features.values()}
-        return Output(
-            columns, [tabulate(search, weights, features.values(), region.image)], cutflow, histograms
-        )
+        return Output(columns, [tabulate(search, weights, features.values(), region.image)], cutflow, histograms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+import awkward as ak
 import numpy as np
 import pyarrow as pa
 
@@ -37,8 +38,11 @@ def evaluate_features(
         listed = region.features[name](search)
         members[name] = [feature.name for feature in listed]
         for feature in listed:
+            values = feature.values
+            if isinstance(values, ak.Array):  # a missing value becomes NaN, and a list has the wrong shape
+                values = np.ma.filled(ak.to_numpy(values).astype(float), np.nan) if values.ndim == 1 else [[]]
             with np.errstate(over="ignore"):
-                values = np.ascontiguousarray(feature.values, np.float32)
+                values = np.ascontiguousarray(values, np.float32)
             if values.shape != (len(search),) or feature.name in IDENTITY + IMAGE:
                 raise BrikiError(
                     f"Feature {feature.name!r} of the set {name!r} must have one number for each event, "
@@ -53,17 +57,13 @@ def evaluate_features(
     return features, members
 
 
-def tabulate(
-    search: Search, weights: np.ndarray, features: Iterable[Feature], image: Image | None
-) -> pa.Table:
+def tabulate(search: Search, weights: np.ndarray, features: Iterable[Feature], image: Image | None) -> pa.Table:
     """A row for each of the search's events."""
     rows = search.rows
     file = np.repeat(np.arange(len(rows.files), dtype=np.int32), np.diff(rows.bounds))
     uuids = pa.array([file.uuid for file in rows.files])
     identity = (pa.DictionaryArray.from_arrays(file, uuids), rows.entry, search.keys, weights)
-    columns = dict(zip(IDENTITY, identity, strict=True)) | {
-        feature.name: feature.values for feature in features
-    }
+    columns = dict(zip(IDENTITY, identity, strict=True)) | {feature.name: feature.values for feature in features}
     if image is not None:
         offsets, pixel, pt = image.of(search)
         require_finite(search, pt, "a pixel of the image", offsets)

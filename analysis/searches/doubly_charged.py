@@ -54,11 +54,7 @@ class DoublyCharged(p.Search):
         return masses + [p.Feature(f"dR_{a}{b}", momenta[a].deltaR(momenta[b]), (0, 6)) for a, b in pairs]
 
     def components(self, names: str) -> list[p.Feature]:
-        return [
-            f
-            for name, momentum in self.momenta.items()
-            for f in p.momentum_features(name, momentum, names, 500)
-        ]
+        return [f for name, momentum in self.momenta.items() for f in p.momentum_features(name, momentum, names, 500)]
 
     def kinematics(self) -> list[p.Feature]:
         """K of Eq. 6."""
@@ -73,7 +69,7 @@ class DoublyCharged(p.Search):
         photons = p.away_from(self.collection("EFlowPhoton"), self.collection("Photon"), 0.001)
         return [self.collection("EFlowNeutralHadron"), photons]
 
-    regions = {  # noqa: RUF012
+    regions = {
         "same-sign": p.Region(
             cuts={
                 "same-sign candidates": same_sign_candidates,

@@ -32,7 +32,8 @@ class TtbarResonance(p.Search):
 
     def lepton_and_met(self) -> list[p.Feature]:
         lepton = p.momentum_features("lepton", p.leading_momenta(self.leptons, 1)[:, 0], "E pt eta phi", 500)
-        return lepton + [
+        return [
+            *lepton,
             p.Feature("met", self.met.pt, (0, 500), "GeV"),
             p.Feature("met_phi", self.met.phi, p.PHI),
         ]
@@ -45,7 +46,7 @@ class TtbarResonance(p.Search):
             features.append(p.Feature(f"j{i + 1}_b", tags[:, i], (-0.5, 1.5)))
         return features
 
-    regions = {  # noqa: RUF012
+    regions = {
         "resolved": p.Region(
             cuts={
                 "one lepton": one_lepton,

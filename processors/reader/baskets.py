@@ -4,6 +4,7 @@ The payload of a basket of `n` entries is their big-endian values, then `n + 1`,
 """
 
 import struct
+from typing import Any
 
 import numpy as np
 import uproot
@@ -31,9 +32,7 @@ def inflate(record: bytes, limit: int) -> Bytes:
         while at < stored and len(payload) < size:
             packed, plain = (int.from_bytes(record[i : i + 3], "little") for i in (at + 3, at + 6))
             block = record[at : at + _BLOCK_HEADER + packed]
-            payload += (
-                zlib_decompress(block[_BLOCK_HEADER:], plain) if block[:2] == b"ZL" else _other(block, plain)
-            )
+            payload += zlib_decompress(block[_BLOCK_HEADER:], plain) if block[:2] == b"ZL" else _other(block, plain)
             at += len(block)
     if len(payload) != size:
         raise ValueError("a record inflates to the wrong length")
@@ -50,7 +49,7 @@ class _Anonymous:
 
 
 @njit(cache=True, inline="always")
-def _word(data: np.ndarray, at: int) -> int:
+def _word(data: np.ndarray, at: int) -> Any:
     i = np.uint64(at)
     one = np.uint64(1)
     return np.int64(

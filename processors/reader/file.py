@@ -45,9 +45,7 @@ class DelphesFile:
             self._header.flags.writeable = False
             self.entries, self.layout, self._leaves = parse_tree(self._header)
         if not self.layout:
-            raise BrikiError(
-                f"{path}: its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it."
-            )
+            raise BrikiError(f"{path}: its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it.")
         if self.entries <= 0:
             raise BrikiError(f"{path}: holds no events, so the job that made it failed. {_REMEDY}")
 
@@ -63,9 +61,7 @@ class DelphesFile:
 
     def _tree_key(self) -> uproot.reading.ReadOnlyKey:
         if self.bytes < self._file.fEND:
-            raise BrikiError(
-                f"{self.path}: is cut off, at {self.bytes} of {self._file.fEND} bytes. {_REMEDY}"
-            )
+            raise BrikiError(f"{self.path}: is cut off, at {self.bytes} of {self._file.fEND} bytes. {_REMEDY}")
         directory = self._file.root_directory
         classes = directory.classnames(recursive=False, cycle=False)
         if classes.get(TREE) != "TTree":
@@ -86,9 +82,7 @@ class DelphesFile:
                 reason = error.strerror or type(error).__name__
                 raise BrikiError(f"{self.path}: cannot be opened ({reason}). Check the path.") from error
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            raise BrikiError(
-                f"{self.path}: is corrupt or unreadable in {what} ({reason}). {_REMEDY}"
-            ) from error
+            raise BrikiError(f"{self.path}: is corrupt or unreadable in {what} ({reason}). {_REMEDY}") from error
 
     def _fetch(self, ranges: list[tuple[int, int]] | list[list[int]]) -> Iterator[bytes]:
         """The bytes of each (place, length)."""
@@ -139,9 +133,7 @@ class DelphesFile:
         return basket.data.tobytes() + struct.pack(">i", len(offsets)) + offsets.astype(">i4").tobytes()
 
 
-def _unpack(
-    payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray
-) -> list[np.ndarray]:
+def _unpack(payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     pieces = []
     group: list[Bytes] = []
     ends = []
@@ -152,8 +144,6 @@ def _unpack(
         ends.append(end)
         if end > _GROUP_BYTES or done == len(baskets):
             joined = np.frombuffer(b"".join(group), np.uint8)
-            pieces.append(
-                take_entries(joined, np.array(ends), baskets[done - len(ends) : done], entries, sizes)
-            )
+            pieces.append(take_entries(joined, np.array(ends), baskets[done - len(ends) : done], entries, sizes))
             group, ends, end = [], [], 0
     return pieces

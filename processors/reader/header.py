@@ -8,6 +8,7 @@ import re
 import struct
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -57,7 +58,7 @@ Layout = dict[str, Collection]
 
 @njit(cache=True, boundscheck=True)
 def _number(data: np.ndarray, at: int, size: int) -> int:
-    value = 0
+    value: Any = 0
     for i in range(size):
         value = (value << 8) | np.int64(data[at + i])
     return value

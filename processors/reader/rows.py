@@ -30,7 +30,7 @@ def _offsets_from_sizes(sizes: np.ndarray, item_bytes: int) -> np.ndarray:
     offsets[0] = total = 0
     scale = 1 / item_bytes  # exact for whole multiples, and far quicker than integer division
     for i in range(len(sizes)):
-        total += np.int64(sizes[i] * scale + 0.5)
+        total += int(sizes[i] * scale + 0.5)
         offsets[i + 1] = total
     return offsets
 
@@ -96,15 +96,13 @@ class Rows:
 
     def locate(self, row: int) -> str:
         """The file and entry of a row, for messages."""
-        return f"{self.files[np.searchsorted(self.bounds, row, 'right') - 1].path}, entry {self.entry[row]}"
+        return f"{self.files[int(np.searchsorted(self.bounds, row, 'right')) - 1].path}, entry {self.entry[row]}"
 
     def offsets(self, collection: str) -> np.ndarray:
         """Where each event's objects start among the values of `collection`, and where the last one's end."""
         if collection not in self._offsets:
             leaves = self.layout[collection].leaves
-            self.values(
-                collection, next((name for name in _COUNTING_LEAVES if name in leaves), next(iter(leaves)))
-            )
+            self.values(collection, next((name for name in _COUNTING_LEAVES if name in leaves), next(iter(leaves))))
         return self._offsets[collection]
 
     def values(self, collection: str, leaf: str) -> np.ndarray:
@@ -122,9 +120,7 @@ class Rows:
         for generation, (rows, index) in enumerate(self._ancestors):
             if key in rows._values:
                 if (generation, collection) not in self._items_in:
-                    offsets, self._items_in[generation, collection] = _take_lists(
-                        rows._offsets[collection], index
-                    )
+                    offsets, self._items_in[generation, collection] = _take_lists(rows._offsets[collection], index)
                     self._offsets.setdefault(collection, offsets)
                 return rows._values[key].take(self._items_in[generation, collection], axis=0)
         return None
@@ -150,6 +146,4 @@ class Rows:
                 "Copy or simulate the file again, or take it off the card."
             )
         stored = leaf.dtype.newbyteorder(">")
-        return np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(
-            -1, *leaf.shape
-        )
+        return np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(-1, *leaf.shape)

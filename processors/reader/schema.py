@@ -106,9 +106,7 @@ def nano_events(rows: Rows, metadata: Mapping[str, Any]) -> ak.Array:
         else:
             contents[name] = lazy.unread_lists(len(rows), partial(rows.offsets, name), *_fields(rows, name))
     parameters = {"__record__": "NanoEvents", "metadata": dict(metadata)}
-    layout = ak.contents.RecordArray(
-        list(contents.values()), list(contents), len(rows), parameters=parameters
-    )
+    layout = ak.contents.RecordArray(list(contents.values()), list(contents), len(rows), parameters=parameters)
     return ak.Array(layout, behavior=base.behavior | lazy.BEHAVIOR, attrs={_ROWS: rows})
 
 

@@ -1,0 +1,129 @@
+"""The selections one event at a time, with uproot and `math`. Nothing here comes from briki."""
+
+import math
+from itertools import combinations
+from types import SimpleNamespace
+
+import numpy as np
+import uproot
+
+LEAVES = {
+    "Electron": "PT Eta Phi Charge",
+    "Muon": "PT Eta Phi Charge",
+    "Photon": "Eta Phi",
+    "Jet": "PT Eta Phi Mass BTag",
+    "MissingET": "MET Phi",
+    "EFlowTrack": "PT Eta Phi PID",
+    "EFlowPhoton": "ET Eta Phi",
+    "EFlowNeutralHadron": "ET Eta Phi",
+}
+
+
+class File:
+    def __init__(self, path):
+        self.tree = uproot.open(path)["Delphes"]
+        self.arrays = {}
+
+    def objects(self, collection, entry, leaves=None):
+        leaves = (leaves or LEAVES[collection]).split()
+        for leaf in leaves:
+            if (collection, leaf) not in self.arrays:
+                self.arrays[collection, leaf] = self.tree[f"{collection}.{leaf}"].array(library="np")
+        names = ["pt" if leaf in ("PT", "ET", "MET") else leaf.lower() for leaf in leaves]
+        columns = [self.arrays[collection, leaf][entry].tolist() for leaf in leaves]
+        return [
+            SimpleNamespace(**{"mass": 0} | dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)
+        ]
+
+    def accepted(self, collections, entry, pt):
+        found = [o for name in collections for o in self.objects(name, entry) if o.pt > pt and abs(o.eta) < 2.5]
+        return sorted(found, key=lambda o: -o.pt)
+
+
+def wrap(phi):
+    return math.atan2(math.sin(phi), math.cos(phi))
+
+
+def delta_r(a, b):
+    return math.hypot(a.eta - b.eta, wrap(a.phi - b.phi))
+
+
+def four(o):
+    p = [o.pt * math.cos(o.phi), o.pt * math.sin(o.phi), o.pt * math.sinh(o.eta)]
+    return np.array([math.sqrt(sum(x * x for x in p) + o.mass * abs(o.mass)), *p])
+
+
+def mass(p):
+    return math.sqrt(abs(p[0] ** 2 - p[1:] @ p[1:]))
+
+
+def same_sign_event(file, entry):
+    candidates = file.accepted(["Electron", "Muon"], entry, 20)
+    jets = file.accepted(["Jet"], entry, 25)
+    tagged, others = [j for j in jets if j.btag & 1], [j for j in jets if not j.btag & 1]
+    (met,) = file.objects("MissingET", entry)
+    if len(candidates) < 2 or len(tagged) < 3 or len(others) < 3 or met.pt <= 20:
+        return None
+    charged = [t for t in file.objects("EFlowTrack", entry) if abs(t.pid) not in (11, 13)]
+    photons, hadrons = file.objects("EFlowPhoton", entry), file.objects("EFlowNeutralHadron", entry)
+    leptons = []
+    for lepton in candidates:
+        cone = sum(p.pt for p in charged + photons + hadrons if p.pt > 0.5 and delta_r(p, lepton) < 0.3)
+        if lepton.pt / (lepton.pt + cone) > 0.7:
+            leptons.append(lepton)
+    st = sum(o.pt for o in jets + leptons)
+    if len(leptons) != 2 or leptons[0].charge != leptons[1].charge or st <= 400:
+        return None
+
+    eight = leptons + tagged[:3] + others[:3]
+    pairs = [mass(four(a) + four(b)) for a, b in combinations(eight, 2)]
+    pairs += [delta_r(a, b) for a, b in combinations(eight, 2)]
+    momenta = [x for o in eight for x in four(o)]
+    eta0 = (leptons[0].eta + leptons[1].eta) / 2
+    phi0 = math.atan2(sum(math.sin(o.phi) for o in leptons), sum(math.cos(o.phi) for o in leptons))
+    isolated = file.objects("Photon", entry)
+    neutral = hadrons + [p for p in photons if all(delta_r(p, q) >= 0.001 for q in isolated)]
+    image = [
+        np.histogram2d(
+            [p.eta - eta0 for p in channel],
+            [wrap(p.phi - phi0) for p in channel],
+            bins=50,
+            range=[(-2.5, 2.5), (-math.pi, math.pi)],
+            weights=[p.pt for p in channel],
+        )[0]
+        for channel in (charged, neutral, leptons)
+    ]
+    return {
+        "kinematics": pairs + [o.pt for o in eight] + [met.pt, st],
+        "pairs": pairs,
+        "four-momenta": momenta,
+        "four-momenta+pairs": momenta + pairs,
+        "image": np.array(image, np.float32),
+    }
+
+
+def lepton_and_met(file, entry):
+    leptons = file.accepted(["Electron", "Muon"], entry, 25)
+    if len(leptons) != 1 or leptons[0].pt <= 30:
+        return None
+    (lepton,), (met,) = leptons, file.objects("MissingET", entry)
+    if met.pt <= 20 or met.pt + math.sqrt(2 * lepton.pt * met.pt * (1 - math.cos(lepton.phi - met.phi))) <= 60:
+        return None
+    return lepton, met
+
+
+def resolved_event(file, entry):
+    leptonic, jets = lepton_and_met(file, entry), file.accepted(["Jet"], entry, 25)[:4]
+    if not leptonic or len(jets) < 4 or not any(jet.btag & 1 for jet in jets):
+        return None
+    lepton, met = leptonic
+    features = [four(lepton)[0], lepton.pt, lepton.eta, lepton.phi, met.pt, met.phi]
+    for jet in jets:
+        features += [four(jet)[0], jet.pt, jet.eta, jet.phi, jet.btag & 1]
+    return {"low-level": features}
+
+
+def selected(path, event):
+    """The result of `event` for each entry that passes."""
+    file = File(path)
+    return {entry: found for entry in range(file.tree.num_entries) if (found := event(file, entry))}

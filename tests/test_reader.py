@@ -1,0 +1,183 @@
+import zlib
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import awkward as ak
+import numpy as np
+import pytest
+import uproot
+from hypothesis import given
+from hypothesis import strategies as st
+
+import briki
+from briki.processors.reader import file as file_module
+from briki.processors.reader.baskets import inflate
+from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.rows import Rows
+from samples import DATA, EXTRA, FOUR_TOPS, TTBAR
+
+SKIMS = [DATA / f"{name}.root" for name in ("ttbar", "zlib", "lz4", "zstd", "lzma", "hadd", "autosave")]
+
+
+def whole(*paths):
+    return Rows.of([(file, 0, file.entries) for file in map(DelphesFile, map(str, paths))])
+
+
+@pytest.mark.parametrize("path", [*sorted(DATA.glob("*.root")), FOUR_TOPS, *EXTRA], ids=lambda path: path.name)
+def test_every_numeric_leaf_equals_uproot_bit_for_bit(path):
+    file, tree = DelphesFile(str(path)), uproot.open(path)["Delphes"]
+    branches = {branch.name: branch for branch in reversed(tree.branches) if branch.branches}
+    assert (file.entries, file.uuid, set(file.layout)) == (
+        tree.num_entries,
+        str(tree.file.uuid),
+        set(branches),
+    )
+    for name, collection in file.layout.items():
+        assert collection.stored_class == branches[name].member("fClonesName")
+        numeric = [b.name for b in branches[name].branches if b.typename[0].islower() and "fBits" not in b.name]
+        assert [leaf.branch for leaf in collection.leaves.values()] == numeric
+        for key, leaf in collection.leaves.items():
+            rows, expected = whole(path), branches[name][leaf.branch].array(array_cache=None)
+            ours, theirs = rows.values(name, key), ak.to_numpy(ak.flatten(expected))
+            assert (ours.dtype, ours.shape, ours.tobytes()) == (theirs.dtype, theirs.shape, theirs.tobytes())
+            np.testing.assert_array_equal(np.diff(rows.offsets(name)), ak.num(expected))
+
+
+@pytest.mark.parametrize(("name", "codec"), [("zlib", "ZLIB"), ("lz4", "LZ4"), ("zstd", "ZSTD"), ("lzma", "LZMA")])
+def test_the_files_really_use_each_codec(name, codec):
+    basket = uproot.open(DATA / f"{name}.root")["Delphes"]["Jet.BTag"].basket(0)
+    assert basket.block_compression_info[0][0] == codec
+
+
+@cache
+def all_jets(leaf):
+    return ak.concatenate([uproot.open(path)["Delphes"][leaf].array() for path in SKIMS])
+
+
+@given(
+    st.integers(0, 2**32),
+    st.lists(st.sampled_from([0, 0.003, 0.3, 0.95]), min_size=1, max_size=3),
+    st.booleans(),
+)
+def test_subsets_of_many_files_equal_slices_of_the_whole(seed, shares, read_first):
+    random, rows = np.random.default_rng(seed), whole(*SKIMS)
+    kept = np.arange(len(rows))
+    if read_first:
+        rows.values("Jet", "PT")
+    for share in shares:
+        index = np.flatnonzero(random.random(len(rows)) < share)
+        rows, kept = rows.take(index), kept[index]
+    for key, leaf in (("Tau", "Jet.Tau[5]"), ("PT", "Jet.PT")):
+        assert rows.values("Jet", key).tobytes() == ak.to_numpy(ak.flatten(all_jets(leaf)[kept])).tobytes()
+    np.testing.assert_array_equal(np.diff(rows.offsets("Jet")), ak.num(all_jets("Jet.PT")[kept]))
+
+
+@pytest.fixture
+def inflated(monkeypatch):
+    """The leaf of each basket that gets inflated."""
+    names = []
+
+    def recording(record, limit):
+        if b"TBasket" in record[:60]:
+            at = record.index(b"TBasket") + 7
+            names.append(record[at + 1 : at + 1 + record[at]].decode())
+        return inflate(record, limit)
+
+    monkeypatch.setattr(file_module, "inflate", recording)
+    return names
+
+
+def test_only_baskets_with_a_survivor_are_inflated(inflated):
+    whole(TTBAR).take(np.array([3, 7, 1250])).values("Jet", "Phi")
+    assert inflated == ["Jet.Phi"] * 2
+
+
+def test_events_are_lazy(inflated):
+    events = briki.read_events(DATA / "every-branch.root")
+    assert inflated == []
+    jets = events.Jet[events.Jet.pt > 30]
+    assert ak.sum(jets.eta) != 0
+    assert sorted(inflated) == ["Jet.Eta", "Jet.PT"]
+
+
+def test_vector_behaviour_follows_the_stored_class():
+    path = DATA / "other-card.root"
+    events, tree = briki.read_events(path, 5, 30), uproot.open(path)["Delphes"]
+
+    def stored(name):
+        return tree[name].array(entry_start=5, entry_stop=30)
+
+    assert ak.almost_equal(events.JetPUPPI.pz, stored("JetPUPPI.PT") * np.sinh(stored("JetPUPPI.Eta")), rtol=1e-4)
+    assert ak.almost_equal(events.MissingET.px, (stored("MissingET.MET") * np.cos(stored("MissingET.Phi")))[:, 0])
+    assert ak.array_equal(events.EFlowPhoton.pt, stored("EFlowPhoton.ET"))
+    assert ak.all(events.EFlowTrack.mass == 0)  # as in files before Delphes 3.5.0, which store none
+    assert ak.array_equal(events.Rho.Rho, stored("Rho.Rho"))  # one for each range of η, not one for each event
+    assert events.Event.Weight.ndim == 1
+
+
+def test_missing_pt_ignores_its_stored_eta():
+    met = briki.read_events(DATA / "every-branch.root").MissingET
+    assert ak.all(abs(met.Eta) > 0.01)
+    np.testing.assert_allclose(np.hypot(met.px, met.py), met.MET, rtol=1e-6)
+
+
+def test_a_record_of_several_blocks():
+    parts = [b"a" * 0xFFFFFF, b"b" * 1000]
+    blocks = b""
+    for part in parts:
+        packed = zlib.compress(part)
+        blocks += b"ZL\x08" + len(packed).to_bytes(3, "little") + len(part).to_bytes(3, "little") + packed
+    key = (16 + len(blocks)).to_bytes(4) + bytes(2) + sum(map(len, parts)).to_bytes(4) + bytes(4) + (16).to_bytes(2)
+    assert inflate(key + blocks, 2**25) == b"".join(parts)
+
+
+class Ranges(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        data = (DATA / self.path[1:]).read_bytes()
+        start, _, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
+        part = data[int(start) : int(last or len(data)) + 1]
+        self.send_response(206)
+        self.send_header("Content-Length", str(len(part)))
+        self.end_headers()
+        self.wfile.write(part)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_a_url_gives_the_same_values():
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=DATA)) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            remote = whole(f"http://127.0.0.1:{server.server_port}/hadd.root").values("Jet", "PT")
+        finally:
+            server.shutdown()
+    np.testing.assert_array_equal(remote, whole(DATA / "hadd.root").values("Jet", "PT"))
+
+
+@pytest.mark.parametrize("name", ["zlib", "lz4", "lzma", "ttbar"])
+def test_random_damage_gives_a_clear_error_or_harms_nothing_under_a_checksum(name, tmp_path):
+    source, target = DATA / f"{name}.root", tmp_path / "damaged.root"
+    random, data = np.random.default_rng(1), np.frombuffer(source.read_bytes(), np.uint8)
+    key = uproot.open(source).key("Delphes")
+    baskets = uproot.open(source)["Delphes"]["Jet.BTag"]
+    regions = [
+        (0, 400),
+        (key.fSeekKey, key.fNbytes),
+        (int(baskets.member("fBasketSeek")[0]), int(baskets.member("fBasketBytes")[0])),
+    ]
+    expected, refused = whole(source).values("Jet", "BTag"), 0
+    for start, length in regions * 60:
+        damaged = data.copy()
+        damaged[start + random.integers(length, size=3)] = random.integers(256, size=3)
+        target.write_bytes(damaged.tobytes())
+        try:
+            file = DelphesFile(str(target))
+            rows = Rows.of([(file, 0, min(file.entries, 10_000))])
+            intact = "Jet" in rows.layout and "BTag" in rows.layout["Jet"].leaves
+            assert (intact and np.array_equal(rows.values("Jet", "BTag"), expected)) or name == "ttbar"
+        except briki.BrikiError as error:
+            assert "damaged.root" in str(error)
+            refused += 1
+    assert refused > 20
