@@ -35,7 +35,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Record:
-    """A finished batch and the core `seconds` it took. The cross section is the generator's, in fb, before any matching veto."""
+    """A finished batch, the core `seconds` it took, and the generator's cross section in fb before matching."""
 
     first: int
     events: int

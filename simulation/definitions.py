@@ -245,7 +245,9 @@ def read_definitions(path: Path) -> Definitions:
     content = document.validate(_File, document.content)
     samples = {}
     for name, own in content.samples.items():
-        sample = document.validate(Sample, document.content.get("defaults", {}) | own, ("samples", name))
+        merged = (document.content.get("defaults") or {}) | own
+        given = {key: value for key, value in merged.items() if value is not None}  # null takes a default away
+        sample = document.validate(Sample, given, ("samples", name))
         samples[name] = _locate_files(document, name, sample)
     _check_together(document, samples)
     script, colon, search = content.search.rpartition(":")

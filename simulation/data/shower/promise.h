@@ -63,7 +63,7 @@ struct Products {
   // `jetPromise(n)` is the promise of the jet cuts when n b jets are lost to leptons from their hadrons.
   template <class Function>
   double promise(Function jetPromise) const {
-    const double fromHadron = 3e-5 * (1 + bottoms);
+    const double fromHadron = 1e-5 * (1 + bottoms * bottoms * bottoms);
     const double prompt = jetPromise(0), other = jetPromise(1);
     return std::sqrt(two * prompt * prompt + fromHadron * (one[0] + one[1] + fromHadron * none) * other * other);
   }
