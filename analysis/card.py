@@ -1,92 +1,19 @@
 """The card: what to search for, in which files, with which networks."""
 
-from __future__ import annotations
-
 import math
 import tokenize
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator, BeforeValidator, Field
-
-from briki.analysis.names import safe_name
+from briki.analysis.blocks import Hypothesis, LimitSettings, Sample, WrittenCard
+from briki.analysis.plans import Plan, Signals, plan_entry
 from briki.analysis.searches import BUILT_IN
-from briki.document import Document, Keys
+from briki.document import Document
 from briki.errors import BrikiError, nearest
-from briki.models.recipe import Recipe
-from briki.processors.definitions import Seed
 from briki.processors.loading import SearchCode, Setup
 from briki.processors.search import Region
-from briki.settings import Settings
-from briki.units import CrossSection, Luminosity, gev
-
-Hypothesis = dict[str, int | float | str]
-
-
-def _name(name: str) -> str:
-    if not name.isprintable() or not 0 < len(safe_name(name).encode()) <= 200:
-        raise ValueError("a name must be printable and 1 to 200 bytes long. Rename it.")
-    return name
-
-
-def _parameter(given: Any) -> int | float | str:
-    """A signal's parameter, such that 400, 400.0 and 0.4 TeV are equal."""
-    if not isinstance(given, str) or not given:
-        raise ValueError("must be a number or a word, as in {mass: 400}. Write numbers with a decimal point.")
-    try:
-        number = float(f"{gev(given):.12g}")
-    except ValueError:
-        return given
-    return int(number) if number.is_integer() else number
-
-
-Name = Annotated[str, AfterValidator(_name)]
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda given: [given] if given and isinstance(given, str) else given),
-    Field(min_length=1),
-]
-Share = Annotated[float, Field(gt=0, le=1)]
-
-
-class Sample(Settings):
-    """Files of one process, and how to normalise them. The cross section is in fb."""
-
-    files: Names
-    cross_section: CrossSection
-    k_factor: float = Field(default=1, gt=0)
-    branching_fraction: Share = 1
-    filter_efficiency: Share = 1
-    signal: Annotated[dict[str, Annotated[Any, AfterValidator(_parameter)]], Field(min_length=1)] | None = None
-    regions: Names | None = None
-
-
-class NetworkSettings(Recipe):
-    """A network to train on a region's `features` and image, or one in a `file`."""
-
-    region: str
-    features: str | None = None
-    file: str | None = None
-    accept_differences: bool = False
-    background_events: float = Field(default=5, gt=0)
-
-    def recipe(self) -> Recipe:
-        """The settings that shape and train it."""
-        return Recipe(**{key: getattr(self, key) for key in Recipe.model_fields})
-
-
-class _Written(Settings):
-    """The card's keys. What `objects`, `cuts` and `networks` may hold depends on the search."""
-
-    search: str
-    regions: Names | None = None
-    luminosity: Luminosity
-    samples: dict[Name, Sample] = Field(min_length=1)
-    objects: dict[str, Any] = Field(default_factory=dict)
-    cuts: dict[str, Any] = Field(default_factory=dict)
-    networks: dict[Name, Any] = Field(default_factory=dict)
-    seed: Seed = 0
 
 
 @dataclass(frozen=True)
@@ -99,7 +26,8 @@ class Card:
     regions: dict[str, Region]
     luminosity: float
     samples: dict[str, Sample]
-    networks: dict[str, NetworkSettings]
+    networks: dict[str, Plan]
+    limits: LimitSettings
 
     def locate(self, path: str) -> Path:
         """A path written in the card."""
@@ -117,7 +45,7 @@ class Card:
         """The background samples of a region."""
         return [name for name in self.samples_in(region) if self.samples[name].signal is None]
 
-    def hypotheses(self, region: str) -> list[tuple[Hypothesis, list[str]]]:
+    def hypotheses(self, region: str) -> Signals:
         """Each signal hypothesis of a region, with the samples that add up to it."""
         found: dict[frozenset[tuple[str, Any]], tuple[Hypothesis, list[str]]] = {}
         for name in self.samples_in(region):
@@ -133,13 +61,13 @@ class Card:
     def definitions(self) -> dict[str, Any]:
         """Everything in the card that decides which events pass."""
         setup = self.setup
-        return {"objects": setup.object_settings, "cuts": setup.cut_settings, "seed": setup.seed}
+        overlaps = [f"{region} yields to {other}" for region in self.regions for other in setup.vetoes(region)]
+        return {"objects": setup.object_settings, "cuts": setup.cut_settings, "seed": setup.seed, "overlaps": overlaps}
 
     def require_networks(self) -> None:
         """Stop unless there is a network, and each has a signal and a background to tell apart."""
-        if not self.networks:
-            raise BrikiError(f"{self.path}: networks: the search has no default network. Name one.")
-        for region in {network.region for network in self.networks.values()}:
+        used = {plan.region for plan in self.networks.values()}
+        for region in (region for region in self.regions if region in used or not used):
             if not self.hypotheses(region):
                 raise BrikiError(
                     f"{self.path}: samples: region {region} has no signal. Mark one, as in 'signal: {{mass: 400}}'."
@@ -148,6 +76,8 @@ class Card:
                 raise BrikiError(
                     f"{self.path}: samples: region {region} has no background. Add a sample without 'signal'."
                 )
+        if not used:
+            raise BrikiError(f"{self.path}: networks: the search has no default network. Name one.")
 
 
 def _locate(card: Path, path: str) -> Path:
@@ -173,45 +103,29 @@ def _search_code(document: Document, search: str) -> SearchCode:
         ) from None
 
 
-def _require_known(document: Document, keys: Keys, names: tuple[str, ...] | None, valid: Any, kind: str) -> None:
-    for name in names or ():
-        if name not in valid:
-            raise document.error(keys, f"there is no {kind} {name!r}. {nearest(name, valid)}")
-
-
-def _require_distinct(document: Document, key: str, names: Any) -> None:
+def _require_distinct(document: Document, key: str, names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(name.casefold(), name)) != name:
+        if name.casefold() in seen:
+            other = seen[name.casefold()]
             raise document.error(
-                [key, name], f"differs from {other!r} only in case, which some disks ignore. Rename it."
+                [key, name], f"equals {other!r} or differs only in case, which some disks ignore. Rename it."
             )
+        seen[name.casefold()] = name
 
 
-def _network(document: Document, name: str, given: Any, regions: dict[str, Region]) -> NetworkSettings:
-    """A network's settings, laid over those of its region's default network."""
-    at = ["networks", name]
-    given = document.validate(dict[str, Any], given or {}, at)
-    defaults = {str(region.network["name"]): key for key, region in regions.items() if region.network}
-    if "region" not in given and name not in defaults and len(regions) > 1:
-        raise document.error(at, f"needs a region. Add one of {', '.join(regions)}.")
-    key = document.validate(str, given.get("region", defaults.get(name, next(iter(regions)))), [*at, "region"])
-    _require_known(document, [*at, "region"], (key,), regions, "region")
-    region = regions[key]
-    settings = {k: v for k, v in (region.network or {}).items() if k != "name"} | given | {"region": key}
-    if settings.get("features") == "none":
-        settings["features"] = None
-    network = document.validate(NetworkSettings, settings, at)
-    if network.file is None:
-        if network.features is not None:
-            _require_known(document, [*at, "features"], (network.features,), region.features, "feature set")
-        elif not network.uses_image:
-            raise document.error(at, f"has no inputs. Set features to one of {', '.join(region.features)}.")
-        if network.uses_image and region.image is None:
-            raise document.error(at, f"region {key} has no image for a CNN. Set 'architecture: dense'.")
-    elif unused := [k for k in given if k in Recipe.model_fields or k == "features"]:
-        raise document.error([*at, unused[0]], "has no effect on a network from a file. Remove it, or remove 'file'.")
-    return network
+def _networks(document: Document, card: Card, listed: dict[str, Any]) -> dict[str, Plan]:
+    """An entry starts from the search's default network of its name, or else from the first."""
+    defaults = card.setup.search.networks
+    signals = {region: card.hypotheses(region) for region in card.regions}
+    plans = [
+        named
+        for entry, given in (listed or dict.fromkeys(defaults)).items()
+        for base in [defaults.get(entry, next(iter(defaults.values()), {}))]
+        for named in plan_entry(document, entry, given, base, card.regions, signals)
+    ]
+    _require_distinct(document, "networks", (name for name, _ in plans))
+    return dict(plans)
 
 
 def load_card(card: str | Path | Card) -> Card:
@@ -219,28 +133,30 @@ def load_card(card: str | Path | Card) -> Card:
     if isinstance(card, Card):
         return card
     document = Document(Path(card).expanduser())
-    written = document.validate(_Written, document.content)
+    written = document.validate(WrittenCard, document.content)
     code = _search_code(document, written.search)
     search = code.load()
+    limits = document.validate(LimitSettings, {**search.limits, **written.limits}, ["limits"])
+
+    mentions: dict[tuple[str, ...], Iterable[str] | None]
+    mentions = {("regions",): written.regions, ("limits", "background_factors"): limits.background_factors}
+    mentions |= {("samples", name, "regions"): sample.regions for name, sample in written.samples.items()}
+    for keys, names in mentions.items():
+        for name in names or ():
+            document.require_known(keys, name, search.regions, "region")
+    regions = {name: region for name, region in search.regions.items() if name in (written.regions or search.regions)}
+    samples = {name: s for name, s in written.samples.items() if set(s.regions or regions) & set(regions)}
+    if not samples:
+        raise document.error(["regions"], "no sample counts in these regions. Change them or the samples' regions.")
+    _require_distinct(document, "samples", samples)
+
     setup = Setup(
         code,
         document.validate(search.Objects, written.objects, ["objects"]).model_dump(mode="json"),
         document.validate(search.Cuts, written.cuts, ["cuts"]).model_dump(mode="json"),
+        tuple(regions),
         written.seed,
         isolation_chosen=bool(written.objects.get("isolation")),
     )
-    _require_known(document, ["regions"], written.regions, search.regions, "region")
-    regions = {name: region for name, region in search.regions.items() if name in (written.regions or search.regions)}
-    for name, sample in written.samples.items():
-        _require_known(document, ["samples", name, "regions"], sample.regions, search.regions, "region")
-    samples = {name: s for name, s in written.samples.items() if set(s.regions or regions) & set(regions)}
-    if not samples:
-        raise document.error(["regions"], "no sample counts in these regions. Change them or the samples' regions.")
-    populated = {
-        key: region for key, region in regions.items() if any(key in (s.regions or regions) for s in samples.values())
-    }
-    listed = written.networks or {str(region.network["name"]): {} for region in populated.values() if region.network}
-    _require_distinct(document, "samples", samples)
-    _require_distinct(document, "networks", listed)
-    networks = {name: _network(document, name, given, regions) for name, given in listed.items()}
-    return Card(document.path, written.search, setup, regions, written.luminosity, samples, networks)
+    loaded = Card(document.path, written.search, setup, regions, written.luminosity, samples, {}, limits)
+    return replace(loaded, networks=_networks(document, loaded, written.networks))

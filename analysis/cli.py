@@ -74,8 +74,8 @@ def train(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Cores to train on.")] = None,
 ) -> None:
     """Train the card's networks on the event store, and export them to ONNX."""
-    for path in briki.train(card, output, workers=workers).values():
-        typer.echo(path)
+    for paths in briki.train(card, output, workers=workers).values():
+        typer.echo("\n".join(map(str, paths)))
 
 
 @app.command()

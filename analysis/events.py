@@ -84,6 +84,13 @@ class Events:
             )
         return list(sets[name])
 
+    def feature(self, name: str) -> np.ndarray:
+        """One feature, by its own name."""
+        known = self._columns["features"]
+        if name not in known:
+            raise BrikiError(f"{self.store.root}: region {self.region} has no feature {name!r}. {nearest(name, known)}")
+        return self.store.column(self.region, self.sample, name, np.float32)
+
     def features(self, name: str) -> np.ndarray:
         """A feature set, as events × variables."""
         names = self.feature_names(name)

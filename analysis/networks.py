@@ -7,24 +7,46 @@ from typing import Any
 from briki.analysis.card import Card
 from briki.analysis.freshness import differences
 from briki.analysis.names import safe_name
-from briki.errors import BrikiError
+from briki.analysis.plans import Plan
+from briki.errors import BrikiError, OutOfDateError
 from briki.processors.images import image_shape
 from briki.processors.scoring import Network
 
 
-def network_path(card: Card, output: Path, name: str) -> Path:
-    """The card's file for a network, or else the one that training writes."""
-    file = card.networks[name].file
-    return card.locate(file) if file else output / "networks" / f"{safe_name(name)}.onnx"
+def repeats_of(plan: Plan) -> int:
+    """How many trainings a network has."""
+    return len(plan.settings.file) if plan.settings.file else plan.settings.repeats
+
+
+def network_paths(card: Card, output: Path, name: str) -> list[Path]:
+    """The card's files for a network, or else those that training writes: NAME.onnx, NAME@2.onnx and so on."""
+    settings = card.networks[name].settings
+    if settings.file:
+        return [card.locate(file) for file in settings.file]
+    suffixes = ["", *(f"@{repeat}" for repeat in range(2, settings.repeats + 1))]
+    return [output / "networks" / f"{safe_name(name)}{suffix}.onnx" for suffix in suffixes]
 
 
 def load_network(card: Card, output: Path, name: str) -> Network:
     """One of the card's networks."""
-    path, settings = network_path(card, output, name), card.networks[name]
-    if not path.is_file():
-        remedy = "Check the path, which is relative to the card." if settings.file else "Run 'briki train' first."
-        raise BrikiError(f"{card.path}: networks.{name}: there is no file {path}. {remedy}")
-    return Network(str(path), path.read_bytes(), settings.region)
+    paths, plan = network_paths(card, output, name), card.networks[name]
+    where = f"{card.path}: networks.{plan.entry}"
+    for path in paths:
+        if not path.is_file():
+            remedy = (
+                "Check the path, which is relative to the card." if plan.settings.file else "Run 'briki train' first."
+            )
+            raise OutOfDateError(f"{where}: there is no file {path}. {remedy}")
+    if len(set(paths)) < len(paths):
+        raise BrikiError(f"{where}: lists a file twice. Remove one.")
+    network = Network({str(path): path.read_bytes() for path in paths}, plan.region)
+    shared = {key: network.record[key] for key in ("features", "image", "objects", "split_seed")}
+    for path, record in zip(paths, network.records, strict=True):
+        if difference := next(differences(shared, record), None):
+            raise BrikiError(
+                f"{where}: {paths[0]} and {path} are not repeats of one network: {difference}. Train both again."
+            )
+    return network
 
 
 def _feature_differences(recorded: list[str], name: str | None, sets: Mapping[str, list[str]]) -> Iterator[str]:
@@ -40,11 +62,12 @@ def _feature_differences(recorded: list[str], name: str | None, sets: Mapping[st
 
 def require_compatible(card: Card, name: str, network: Network, columns: Mapping[str, Any]) -> None:
     """Refuse a network that was made for other inputs than the region's `columns`, unless the card accepts it."""
-    record, settings = network.record, card.networks[name]
-    where = f"{network.path}: does not fit {card.path}"
+    record, plan = network.record, card.networks[name]
+    settings = plan.settings
+    where = f"{next(iter(network.models))}: does not fit {card.path}"
     if lacking := [feature for feature in record["features"] if feature not in columns["features"]]:
         raise BrikiError(
-            f"{where}: it needs features that region {settings.region} lacks: {', '.join(lacking[:5])}. "
+            f"{where}: it needs features that region {plan.region} lacks: {', '.join(lacking[:5])}. "
             "Train a new network."
         )
     found = list(differences({"objects": record["objects"]}, {"objects": card.setup.objects.in_effect()}))
@@ -58,5 +81,5 @@ def require_compatible(card: Card, name: str, network: Network, columns: Mapping
     if found and not settings.accept_differences:
         raise BrikiError(
             f"{where}: {'; '.join(found)}. Train it again, or use it anyway with "
-            f"'accept_differences: true' under networks.{name}."
+            f"'accept_differences: true' under networks.{plan.entry}."
         )

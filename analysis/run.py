@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from briki.analysis.card import Card, load_card
 from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import Limit, limits
-from briki.analysis.networks import load_network, network_path, require_compatible
+from briki.analysis.networks import load_network, network_paths, require_compatible
 from briki.analysis.report import report
 from briki.analysis.score import open_scores, score
 from briki.analysis.select import open_events, select, selected_outputs
 from briki.analysis.store import Store
 from briki.analysis.summary import Cutflow, cutflow_of, publish
-from briki.analysis.train import is_trained, require_torch, train_network
+from briki.analysis.train import require_torch, train
 from briki.atomic import owning
 from briki.errors import OutOfDateError
 
@@ -38,13 +38,11 @@ def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
         scores = open_scores(card, output)
     except OutOfDateError:
         return None
-    for name, settings in card.networks.items():
-        samples = card.samples_in(settings.region)
-        columns = events.record(settings.region, samples[0]).columns
+    for name, plan in card.networks.items():
+        samples = card.samples_in(plan.region)
+        columns = events.record(plan.region, samples[0]).columns
         require_compatible(card, name, load_network(card, output, name), columns)
-        if content_fingerprint(scores, settings.region, samples) != content_fingerprint(
-            events, settings.region, samples
-        ):
+        if content_fingerprint(scores, plan.region, samples) != content_fingerprint(events, plan.region, samples):
             return None
     return scores
 
@@ -63,19 +61,17 @@ def run(
     """
     card, output = load_card(card), Path(output).expanduser()
     card.require_networks()
-    for name, settings in card.networks.items():  # fail before the long stages
-        if settings.file:
-            _ = load_network(card, output, name).record
-        elif not network_path(card, output, name).exists():
+    for name, plan in card.networks.items():  # fail before the long stages
+        if plan.settings.file:
+            load_network(card, output, name)
+        elif client is None and not all(path.exists() for path in network_paths(card, output, name)):
             require_torch()
 
     with owning(output):
         if not is_current(card, output / "events", "select", selected_outputs(card)):
             select(card, output, workers=workers, client=client, task_size=task_size)
         events = open_events(card, output)
-        for name, settings in card.networks.items():
-            if settings.file is None and not is_trained(card, output, events, name):
-                train_network(card, output, events, name, workers)
+        train(card, output, workers=workers, client=client)
         if scores := _current_scores(card, output, events):
             publish(card, output, events, scores)
         else:

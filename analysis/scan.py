@@ -144,9 +144,6 @@ def scan(
 
     tallies: dict[str, Tally] = {}
     with replacing(root) as draft:
-        for sample, processor in processors.items():
-            for name in processor.outputs:
-                part_folder(draft, name, sample).mkdir(parents=True)
         with (
             progress_bar(label, expected) as advance,
             closing(run_tasks(run_task, queue, workers, resources.client)) as results,
@@ -158,6 +155,8 @@ def scan(
                 for span in task.spans:
                     if span.path in tally.files:
                         identities.claim(tally.files[span.path][0], sample, span.number, span.path)
+                for name in tally.outputs:
+                    part_folder(draft, name, sample).mkdir(parents=True, exist_ok=True)
                 for name, data in result.parquet.items():
                     (part_folder(draft, name, sample) / f"{first.number:07}-{first.start:012}.parquet").write_bytes(
                         data

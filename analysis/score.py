@@ -46,7 +46,7 @@ def open_scores(card: Card, output: Path) -> Store:
 
 
 def _identity(network: Network) -> str:
-    return f"{network.region} {fingerprint(network.model)}"
+    return f"{network.region} {fingerprint([fingerprint(model) for model in network.models.values()])}"
 
 
 def _columns_from_files(card: Card, region: str) -> dict[str, Any]:

@@ -77,9 +77,9 @@ def _write_histograms(card: Card, path: Path, events: Store | None, scores: Stor
         for region in card.regions_of(sample) if events else ():
             assert events is not None
             folders[region, sample] = feature_histograms(events, region, sample)
-        for network, settings in card.networks.items():
-            if scores and settings.region in card.regions_of(sample):
-                folders.setdefault((settings.region, sample), {})[f"score_{network}"] = score_histogram(
+        for network, plan in card.networks.items():
+            if scores and plan.region in card.regions_of(sample):
+                folders.setdefault((plan.region, sample), {})[f"score_{network}"] = score_histogram(
                     scores, network, sample
                 )
     with replacing(path) as draft, uproot.recreate(draft.open("w+b"), compression=None) as file:

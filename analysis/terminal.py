@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from briki.analysis.tables import TextTable, cutflow_table, limit_notes, limits_table
+from briki.analysis.tables import TextTable, cutflow_table, limit_notes, limit_tables
 
 if TYPE_CHECKING:
     from briki.analysis.limits import Limit
@@ -28,7 +28,9 @@ def _print(title: str, text: TextTable) -> None:
         table.add_column(heading, justify="left" if place < text.labels else "right", overflow="fold")
     for row in text.rows:
         table.add_row(*row)
-    _console().print(table)
+    console = _console()
+    console.width = max(console.width, console.measure(table, options=console.options.update(width=1000)).maximum)
+    console.print(table)
 
 
 def print_cutflow(cutflow: Cutflow) -> None:
@@ -42,11 +44,10 @@ def print_cutflow(cutflow: Cutflow) -> None:
 
 def print_limits(limits: list[Limit]) -> None:
     """Print the limits, and what to know about them."""
-    for network in dict.fromkeys(limit.network for limit in limits):
-        own = [limit for limit in limits if limit.network == network]
-        _print(f"Expected limits with {network}", limits_table(own))
-        for note in limit_notes(own):
-            _console().print(note)
+    for title, table in limit_tables(limits).items():
+        _print(title, table)
+    for note in limit_notes(limits):
+        _console().print(note)
 
 
 def print_outcome(outcome: Outcome) -> None:

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from briki import __version__
 from briki.analysis.card import Card, load_card
-from briki.analysis.events import Events, require_unrepeated
+from briki.analysis.examples import load_splits, sample_groups
 from briki.analysis.freshness import content_fingerprint, fingerprint
-from briki.analysis.networks import load_network, network_path
+from briki.analysis.networks import network_paths
+from briki.analysis.plans import Plan
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
 from briki.atomic import owning, replacing
+from briki.condor import available_cores, run_tasks
 from briki.errors import BrikiError
-from briki.processors import hashing
-from briki.processors.hashing import Split
-from briki.processors.images import SparseImages, image_shape
-from briki.processors.scoring import METADATA_KEY, NETWORK_FORMAT
+from briki.models.job import Job, Splits, Trained, run_job
+from briki.models.recipe import Recipe
+from briki.processors.scoring import METADATA_KEY, NETWORK_FORMAT, read_record
 from briki.progress import progress_bar
 
 if TYPE_CHECKING:
-    from briki.models.training import Examples
+    from distributed import Client
 
 
 def require_torch() -> None:
@@ -39,127 +40,140 @@ def require_torch() -> None:
         )
 
 
-def _groups(card: Card, region: str) -> list[list[str]]:
-    """The background samples, then those of each hypothesis."""
-    return [card.backgrounds(region), *(samples for _, samples in card.hypotheses(region))]
-
-
-def training_fingerprint(card: Card, events: Store, name: str) -> str:
+def _fingerprint(card: Card, events: Store, plan: Plan) -> str:
     """A hash of all that training depends on. Luminosity and a lone sample's cross section are not in it."""
-    settings = card.networks[name]
+    groups = sample_groups(card, plan)
     mix = [
         {sample: f"{card.expected_events(sample) / sum(map(card.expected_events, group)):.9g}" for sample in group}
-        for group in _groups(card, settings.region)
+        for group in groups
     ]
-    content = content_fingerprint(events, settings.region, card.samples_in(settings.region))
-    return fingerprint([content, mix, settings.recipe().model_dump(), settings.features])
+    content = content_fingerprint(events, plan.region, [sample for group in groups for sample in group])
+    inputs = plan.settings.model_dump(include={"features", "planing"})
+    return fingerprint([content, mix, inputs, [recipe.model_dump() for recipe in plan.recipes]])
 
 
-def is_trained(card: Card, output: Path, events: Store, name: str) -> bool:
-    """Whether a network exists that training again would only reproduce."""
-    if not network_path(card, output, name).exists():
-        return False
-    return bool(load_network(card, output, name).record["fingerprint"] == training_fingerprint(card, events, name))
+@dataclass
+class _Training:
+    """What is left to do for one network: the `scan` until it is complete, and the `missing` repeats."""
 
+    label: str
+    plan: Plan
+    record: dict[str, Any]
+    missing: dict[int, Path] = field(default_factory=dict)
+    scan: dict[int, float] = field(default_factory=dict)
 
-def balanced_weights(yields: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """Weights of mean 1 that give half to the background (group 0) and equal shares to the hypotheses.
-
-    >>> balanced_weights(np.array([1.0, 3.0, 5.0, 0.1]), np.array([0, 0, 1, 2]))
-    array([0.5, 1.5, 1. , 1. ])
-    """
-    totals = np.bincount(group, yields)
-    hypotheses = np.count_nonzero(totals[1:] > 0)
-    shares = np.where(totals[group] > 0, np.where(group == 0, 0.5, 0.5 / hypotheses), 0)
-    return len(yields) * shares * yields / np.where(totals > 0, totals, 1)[group]
-
-
-def _at(make: Callable[[np.ndarray], np.ndarray], chosen: np.ndarray, batch: np.ndarray) -> np.ndarray:
-    return make(chosen[batch])
-
-
-def _examples(card: Card, events: Store, name: str) -> tuple[list[Examples], dict[str, Any]]:
-    """The training and validation events, and the record of the inputs that they hold."""
-    from briki.models.training import Examples
-
-    settings = card.networks[name]
-    groups = _groups(card, settings.region)
-    samples = [
-        (number, Events(events, settings.region, sample)) for number, group in enumerate(groups) for sample in group
-    ]
-    for _, sample in samples:
-        require_unrepeated(sample.key, sample.sample)
-    group = np.concatenate([np.full(len(sample), number) for number, sample in samples])
-    yields = np.concatenate([sample.weight for _, sample in samples])
-    split = hashing.split(np.concatenate([sample.key for _, sample in samples]), card.setup.seed)
-
-    inputs: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
-    record: dict[str, Any] = {"feature_set": settings.features, "features": [], "image": None}
-    if settings.features:
-        record["features"] = samples[0][1].feature_names(settings.features)
-        inputs["features"] = np.concatenate([sample.features(settings.features) for _, sample in samples]).__getitem__
-    if settings.uses_image:
-        record["image"] = samples[0][1].image_geometry
-        images = SparseImages.join([sample.sparse_images() for _, sample in samples])
-        inputs["image"] = partial(images.dense, image_shape(record["image"]))
-
-    examples = []
-    for part in (Split.TRAINING, Split.VALIDATION):
-        chosen = np.flatnonzero(split == part)
-        totals = np.bincount(group[chosen], yields[chosen], len(groups))
-        if totals[0] <= 0 or (totals[1:] <= 0).all():
-            lacking = groups[0] if totals[0] <= 0 else [sample for group in groups[1:] for sample in group]
-            raise BrikiError(
-                f"{card.path}: networks.{name}: {', '.join(lacking)} leave no {part.name.lower()} events in region "
-                f"{settings.region}. Simulate more of them."
-            )
-        makers = {key: partial(_at, make, chosen) for key, make in inputs.items()}
-        examples.append(Examples(makers, group[chosen] > 0, balanced_weights(yields[chosen], group[chosen])))
-    return examples, record
-
-
-def train_network(card: Card, output: Path, events: Store, name: str, cores: int | None) -> Path:
-    """Train one network and write its ONNX file."""
-    require_torch()
-    import torch
-
-    from briki.models.export import to_onnx
-    from briki.models.training import fit
-
-    if cores is not None:
-        torch.set_num_threads(max(1, cores))
-    settings = card.networks[name]
-    (training, validation), inputs = _examples(card, events, name)
-    try:
-        with progress_bar(f"Training {name}", settings.epochs) as advance:
-            model, history = fit(settings.recipe(), training, validation, lambda: advance(1))
-        record = inputs | {
+    @classmethod
+    def of(cls, card: Card, output: Path, events: Store, name: str) -> _Training:
+        plan = card.networks[name]
+        record = {
             "format": NETWORK_FORMAT,
             "briki": __version__,
-            "region": settings.region,
+            "region": plan.region,
             "objects": card.setup.objects.in_effect(),
             "split_seed": card.setup.seed,
-            "recipe": settings.recipe().model_dump(),
-            "events": {"training": len(training.weights), "validation": len(validation.weights)},
-            "history": [epoch._asdict() for epoch in history],
-            "fingerprint": training_fingerprint(card, events, name),
+            "trained_on": [signal for signal, _ in plan.trained_on],
+            "planing": plan.settings.planing and plan.settings.planing.model_dump(),
+            "fingerprint": _fingerprint(card, events, plan),
         }
-        exported = to_onnx(model, validation, {METADATA_KEY: json.dumps(record)})
-    except BrikiError as error:
-        raise BrikiError(f"{card.path}: networks.{name}: {error}") from None
-    path = network_path(card, output, name)
-    with replacing(path) as draft:
-        draft.write_bytes(exported)
-    return path
+        training = cls(f"{card.path}: network {name}", plan, record)
+        for repeat, path in enumerate(network_paths(card, output, name)):
+            stored = read_record(str(path), path.read_bytes()) if path.exists() else {}
+            if stored.get("fingerprint") == record["fingerprint"]:
+                training.scan = dict(enumerate(point["validation_loss"] for point in stored["scan"]))
+            else:
+                training.missing[repeat] = path
+        return training
+
+    @property
+    def points_left(self) -> int:
+        return len(self.plan.recipes) - len(self.scan) if self.plan.settings.scan else 0
+
+    def next_jobs(self, splits: Splits, threads: int | None) -> Iterator[tuple[int, Job]]:
+        """The scan's points by number, or once they are done, the best recipe for each missing repeat."""
+        job, recipes = (
+            partial(Job, self.label, splits=splits, record_key=METADATA_KEY, threads=threads),
+            self.plan.recipes,
+        )
+        if self.points_left:
+            yield from ((point, job(recipe)) for point, recipe in enumerate(recipes))
+            return
+        scanned = set(self.plan.settings.scan)
+        scan = [
+            recipes[point].model_dump(include=scanned) | {"validation_loss": self.scan[point]}
+            for point in sorted(self.scan)
+        ]
+        best: Recipe = recipes[min(sorted(self.scan), key=self.scan.__getitem__, default=0)]
+        for repeat in self.missing:
+            yield repeat, job(best.model_copy(update={"seed": best.seed + repeat}), record=self.record | {"scan": scan})
 
 
-def train(card: str | Path | Card, output: str | Path, *, workers: int | None = None) -> dict[str, Path]:
-    """Train each network that the card has no file for, on `workers` cores, and return every network's path."""
+def _local_workers(jobs: int, workers: int | None) -> tuple[int, int | None]:
+    """The processes for some trainings, and the threads of each. One process drives a GPU."""
+    import torch
+
+    cores = available_cores() if workers is None else workers
+    processes = 1 if workers is None and torch.cuda.is_available() else min(cores, jobs)
+    return processes, max(1, cores // max(1, processes))
+
+
+def _run(card: Card, events: Store, trainings: list[_Training], workers: int | None, client: Client | None) -> None:
+    """Run the trainings' jobs. A network's events are loaded only when its turn is near."""
+    count = sum(training.points_left + len(training.missing) for training in trainings)
+    processes, threads = (1, None) if client else _local_workers(count, workers)
+    waiting = deque(trainings)
+    queue: deque[Job] = deque()
+    origin: dict[int, tuple[_Training, int]] = {}
+
+    def enqueue(training: _Training, splits: Splits) -> None:
+        for number, job in training.next_jobs(splits, threads):
+            origin[id(job)] = training, number
+            queue.append(job)
+
+    def top_up() -> None:
+        while waiting and len(queue) < (sum(client.nthreads().values()) + 1 if client else processes):
+            training = waiting.popleft()
+            splits, inputs = load_splits(card, events, training.plan)
+            training.record |= inputs
+            enqueue(training, splits)
+
+    def finish(job: Job, trained: Trained) -> None:
+        training, number = origin.pop(id(job))
+        if job.record is None:
+            training.scan[number] = trained.validation_loss
+            if not training.points_left:
+                enqueue(training, job.splits)
+        else:
+            with replacing(training.missing[number]) as draft:
+                draft.write_bytes(trained.model)
+
+    top_up()
+    with progress_bar("Training", count) as advance:
+        here = processes == 1 and client is None
+
+        def watched(job: Job) -> Trained:
+            return run_job(job, lambda: advance(1 / job.recipe.epochs))
+
+        with closing(run_tasks(watched if here else run_job, queue, processes, client)) as results:
+            for job, trained in results:
+                finish(job, trained)
+                advance(1 - here * trained.epochs / job.recipe.epochs)
+                top_up()
+
+
+def train(
+    card: str | Path | Card, output: str | Path, *, workers: int | None = None, client: Client | None = None
+) -> dict[str, list[Path]]:
+    """Train the card's networks that are missing or out of date, and return the files of each network.
+
+    Points of a scan and repeated trainings run on `client`, or else on `workers` cores.
+    """
     card, output = load_card(card), Path(output).expanduser()
     card.require_networks()
     with owning(output):
         events = open_events(card, output)
-        for name, settings in card.networks.items():
-            if settings.file is None:
-                train_network(card, output, events, name, workers)
-    return {name: network_path(card, output, name) for name in card.networks}
+        own = [name for name, plan in card.networks.items() if not plan.settings.file]
+        if trainings := [t for name in own if (t := _Training.of(card, output, events, name)).missing]:
+            if client is None:
+                require_torch()
+            _run(card, events, trainings, workers, client)
+    return {name: network_paths(card, output, name) for name in card.networks}

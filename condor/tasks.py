@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
@@ -45,7 +46,9 @@ def run_tasks(
                 room = _TASKS_PER_THREAD * max(1, sum(pool.nthreads().values()))
                 while queue and len(running) < room:
                     task = queue.popleft()
-                    future = pool.submit(function, task, pure=False)
+                    with warnings.catch_warnings():
+                        warnings.filterwarnings("ignore", "Sending large graph")  # each task carries its own input
+                        future = pool.submit(function, task, pure=False)
                     running[future] = task
                     finished.add(future)
                 future = next(finished)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from briki.errors import BrikiError
 from briki.models.classifier import Classifier
-from briki.models.training import Examples
+from briki.models.examples import Examples
 
 TOLERANCE = 1e-5
 

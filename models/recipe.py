@@ -8,6 +8,14 @@ from briki.settings import Settings
 
 Layers = Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Field(max_length=32)]
 
+# Eq. 7 of arXiv:1906.02810.
+PAPER_SCAN = {
+    "feature_layers": [[nodes] * layers for layers in (4, 5) for nodes in (200, 300)],
+    "learning_rate": [0.001, 0.003],
+    "dropout": [0.1, 0.2, 0.3],
+    "batch_size": [1000, 10_000],
+}
+
 
 class Recipe(Settings):
     """Layers that are left out have the widths of arXiv:2304.09195, appendix A."""

@@ -1,6 +1,6 @@
 """Delphes files to objects, cuts, features, images and ONNX scores. These names are what a search uses."""
 
-from briki.processors.definitions import Acceptance, BTag, Isolation, Objects
+from briki.processors.definitions import Acceptance, BTag, FatJets, Isolation, Objects, TopTag
 from briki.processors.features import ETA, PHI, Feature, momentum_features
 from briki.processors.images import Image
 from briki.processors.objects import (
@@ -13,15 +13,19 @@ from briki.processors.objects import (
     within,
     wrap,
 )
-from briki.processors.search import Region, Search
+from briki.processors.search import Region, Search, kept_property
+from briki.processors.tops import TOP_MASS, W_MASS, assign_tops, hadronic_tops, neutrinos, pair_angles
 from briki.settings import Settings
 from briki.units import GeV
 
 __all__ = [
     "ETA",
     "PHI",
+    "TOP_MASS",
+    "W_MASS",
     "Acceptance",
     "BTag",
+    "FatJets",
     "Feature",
     "GeV",
     "Image",
@@ -30,12 +34,18 @@ __all__ = [
     "Region",
     "Search",
     "Settings",
+    "TopTag",
+    "assign_tops",
     "away_from",
     "by_falling_pt",
     "cone_sums",
+    "hadronic_tops",
+    "kept_property",
     "leading",
     "leading_momenta",
     "momentum_features",
+    "neutrinos",
+    "pair_angles",
     "pick",
     "within",
     "wrap",

@@ -1,4 +1,4 @@
-"""The card's `objects`: what counts as a lepton, a jet and a b jet."""
+"""The card's `objects`: what counts as a lepton, a jet, a b jet and a top jet."""
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal
@@ -72,6 +72,43 @@ class BTag(Settings):
         return {"method": "stored", "bit": given} if str(given).isdigit() else _method(given)
 
 
+class FatJets(Acceptance):
+    """Anti-kT jets of `radius`, `reclustered` from particle flow, or the file's `stored` FatJet.
+
+    Trimming drops the kT subjets of `trim_radius` that have under `trim_fraction` of the jet's pT.
+    """
+
+    method: Literal["reclustered", "stored"] = "reclustered"
+    radius: float = Field(default=1.0, gt=0, le=3)
+    trimmed: bool = True
+    trim_radius: float = Field(default=0.2, gt=0, le=3)
+    trim_fraction: Probability = 0.05
+
+    @classmethod
+    def spelled_out(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else _method(given)
+
+
+class TopTag(Settings):
+    """Tags drawn at the rate `top` where a hadronic top lies within ΔR < `cone`, and at `other` elsewhere.
+
+    Or the `substructure` working point: more than `mass`, and less than `tau32`.
+    """
+
+    method: Literal["rates", "substructure"] = "rates"
+    top: Probability = 0.8
+    other: Probability = 0.2
+    cone: float = Field(default=1.0, gt=0)
+    mass: GeV = 100
+    tau32: float = Field(default=0.75, gt=0)
+
+    @classmethod
+    def spelled_out(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {"method": "substructure" if given.keys() & {"mass", "tau32"} else "rates"} | given
+        return _method(given)
+
+
 def _method(given: Any) -> Any:
     return given if isinstance(given, Settings) else {"method": given}
 
@@ -83,6 +120,8 @@ class Objects(Settings):
     jets: Acceptance = Acceptance(pt=25, eta=2.5)
     isolation: Isolation = Isolation()
     b_tag: BTag = BTag()
+    fat_jets: FatJets = FatJets(pt=200, eta=2.5)
+    top_tag: TopTag = TopTag()
     collections: dict[StockCollection, str] = Field(default_factory=dict)
 
     def in_effect(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib import import_module
@@ -78,6 +78,7 @@ class Setup:
     code: SearchCode
     object_settings: dict[str, Any]
     cut_settings: dict[str, Any]
+    regions: tuple[str, ...]
     seed: int = 0
     isolation_chosen: bool = False
 
@@ -96,5 +97,9 @@ class Setup:
         """The thresholds of the cuts."""
         return self.search.Cuts.model_validate(self.cut_settings)
 
+    def vetoes(self, region: str) -> list[str]:
+        """The card's regions to which this one yields its events."""
+        return [other for other in self.search.regions[region].yields_to if other in self.regions]
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Setup, (self.code, self.object_settings, self.cut_settings, self.seed, self.isolation_chosen)
+        return Setup, tuple(getattr(self, field.name) for field in fields(self))

@@ -12,6 +12,19 @@ from briki.processors import lazy
 from briki.processors.lazy import Field, Flat
 
 
+class BadEventError(ValueError):
+    """The event at the position `row` cannot be used, for the reason `cause`."""
+
+    def __init__(self, row: int, cause: str) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+def row_of(offsets: np.ndarray, place: Any) -> int:
+    """The event that holds the object at `place`."""
+    return int(np.searchsorted(offsets, place, "right")) - 1
+
+
 def wrap(phi: Any) -> Any:
     """An angle, brought into [−π, π).
 

@@ -20,10 +20,11 @@ from briki.processors.tally import Output
 
 NETWORK_FORMAT = 1
 METADATA_KEY = "briki"
-_BATCH = 128
+_BATCH = 2048
+_IMAGE_BATCH = 64
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _session(model: bytes) -> Any:
     import onnxruntime
 
@@ -33,26 +34,40 @@ def _session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def read_record(path: str, model: bytes) -> dict[str, Any]:
+    """What an ONNX file records of its inputs, its split and its training."""
+    try:
+        record = json.loads(_session(model).get_modelmeta().custom_metadata_map[METADATA_KEY])
+    except KeyError:
+        raise BrikiError(f"{path}: does not record its inputs. Make it with 'briki train'.") from None
+    except Exception as error:  # onnxruntime's exceptions share no other base
+        raise BrikiError(f"{path}: is not a readable ONNX file. Copy or train it again.") from error
+    if record["format"] > NETWORK_FORMAT:
+        raise BrikiError(f"{path}: was made by a newer briki (format {record['format']}). Upgrade briki.")
+    return record
+
+
+def score_column(repeat: int) -> str:
+    """The column that holds the scores of a network's first, second, ... training, counted from 0."""
+    return f"score_{repeat + 1}" if repeat else "score"
+
+
 @dataclass(frozen=True)
 class Network:
-    """An ONNX file's name for messages, its bytes, and the region whose events it scores."""
+    """The bytes of each training of a network, by path, and the region whose events it scores."""
 
-    path: str
-    model: bytes
+    models: Mapping[str, bytes]
     region: str
 
     @cached_property
+    def records(self) -> list[dict[str, Any]]:
+        """The record of each training."""
+        return [read_record(path, model) for path, model in self.models.items()]
+
+    @property
     def record(self) -> dict[str, Any]:
-        """What the network records of its inputs, its split and its training."""
-        try:
-            record = json.loads(_session(self.model).get_modelmeta().custom_metadata_map[METADATA_KEY])
-        except KeyError:
-            raise BrikiError(f"{self.path}: does not record its inputs. Make it with 'briki train'.") from None
-        except Exception as error:  # onnxruntime's exceptions share no other base
-            raise BrikiError(f"{self.path}: is not a readable ONNX file. Copy or train it again.") from error
-        if record["format"] > NETWORK_FORMAT:
-            raise BrikiError(f"{self.path}: was made by a newer briki (format {record['format']}). Upgrade briki.")
-        return record
+        """The first training's record. All have the same inputs and split."""
+        return self.records[0]
 
     @property
     def columns(self) -> list[str]:
@@ -64,50 +79,54 @@ class Network:
         return hashing.split(keys, self.record["split_seed"])
 
     def scores(self, table: pa.Table) -> np.ndarray:
-        """The score of each event in a table."""
+        """The scores of the events in a table, as trainings × events."""
         names, image = self.record["features"], self.record["image"]
         features = feature_matrix(table, names)
-        if image:
-            images, shape = sparse_images(table), image_shape(image)
-        scores = np.empty(len(table), np.float32)
-        for start in range(0, len(table), _BATCH):
-            batch = np.arange(start, min(start + _BATCH, len(table)))
+        images, size = (sparse_images(table), _IMAGE_BATCH) if image else (None, _BATCH)
+        sessions = [_session(model) for model in self.models.values()]
+        scores = np.empty((len(sessions), len(table)), np.float32)
+        for start in range(0, len(table), size):
+            batch = np.arange(start, min(start + size, len(table)))
             inputs = {"features": features[batch]} if names else {}
-            if image:
-                inputs["image"] = images.dense(shape, batch)
-            scores[batch] = _session(self.model).run(["score"], inputs)[0]
+            if images:
+                inputs["image"] = images.dense(image_shape(image), batch)
+            scores[:, batch] = [session.run(["score"], inputs)[0] for session in sessions]
         return scores
 
     def scored(self, table: pa.Table, paths: Mapping[str, str]) -> pa.Table:
-        """The identity, split and score of the events in a table that the network did not train on.
+        """The identity, split and scores of the events in a table that the network did not train on.
 
         `paths` gives the file of each UUID, for messages.
         """
         split = self.split(table["key"].to_numpy())
         held_out = split != hashing.Split.TRAINING
-        table = table.filter(held_out)
-        scores = self.scores(table)
-        if not np.isfinite(scores).all():
-            row = int(np.isfinite(scores).argmin())
-            raise BrikiError(
-                f"{self.path}: gives a score that is not finite for {paths[table['file'][row].as_py()]}, "
-                f"entry {table['entry'][row]}. Train it again."
-            )
-        return table.select(IDENTITY).append_column("split", [split[held_out]]).append_column("score", [scores])
+        table = table.select(self.columns).filter(held_out)
+        scored = table.select(IDENTITY).append_column("split", [split[held_out]])
+        for repeat, (path, scores) in enumerate(zip(self.models, self.scores(table), strict=True)):
+            if not np.isfinite(scores).all():
+                row = int(np.isfinite(scores).argmin())
+                raise BrikiError(
+                    f"{path}: gives a score that is not finite for {paths[table['file'][row].as_py()]}, "
+                    f"entry {table['entry'][row]}. Train it again."
+                )
+            scored = scored.append_column(score_column(repeat), [scores])
+        return scored
 
 
 class ScoreProcessor(SearchProcessor):
-    """Selects and scores events. Its outputs are the named networks."""
+    """Selects and scores events. Its outputs are the named networks, which share each region's selection."""
 
     def __init__(self, setup: Setup, networks: Mapping[str, Network]) -> None:
-        super().__init__(setup, list(networks))
+        super().__init__(setup, list(dict.fromkeys(network.region for network in networks.values())))
         self.networks = dict(networks)
 
-    def output(self, name: str, search: Search, weights: np.ndarray) -> Output:
-        network = self.networks[name]
-        region = search.regions[network.region]
-        held_out = np.flatnonzero(network.split(search.keys) != hashing.Split.TRAINING)
-        search, weights, _ = apply_cuts(search.narrowed(held_out), weights[held_out], network.region)
-        features, _ = evaluate_features(search, region, region.features if network.record["features"] else ())
-        table = tabulate(search, weights, features.values(), region.image if network.record["image"] else None)
-        return Output({}, [network.scored(table, {file.uuid: file.path for file in search.rows.files})])
+    def outputs(self, name: str, search: Search, weights: np.ndarray) -> dict[str, Output]:
+        region, networks = search.regions[name], {key: n for key, n in self.networks.items() if n.region == name}
+        splits = {network.record["split_seed"]: network.split for network in networks.values()}.values()
+        held_out = np.flatnonzero(np.any([split(search.keys) != hashing.Split.TRAINING for split in splits], axis=0))
+        search, weights, _ = apply_cuts(search.narrowed(held_out), weights[held_out], name)
+        features, _ = evaluate_features(search, region, region.features)
+        uses_image = any(network.record["image"] for network in networks.values())
+        table = tabulate(search, weights, features.values(), region.image if uses_image else None)
+        paths = {file.uuid: file.path for file in search.rows.files}
+        return {key: Output({}, [network.scored(table, paths)]) for key, network in networks.items()}

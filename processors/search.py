@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -11,17 +12,19 @@ import awkward as ak
 import numpy as np
 
 from briki.errors import BrikiError, nearest
-from briki.processors import btag, definitions, hashing
+from briki.processors import btag, definitions, fatjets, hashing, tops
 from briki.processors.features import Feature
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
-from briki.processors.objects import by_falling_pt, cone_sums, pick, with_fields, within
+from briki.processors.objects import BadEventError, by_falling_pt, cone_sums, pick, with_fields, within
 from briki.processors.reader import schema
 from briki.processors.reader.rows import Rows
 from briki.settings import Settings
 
 if TYPE_CHECKING:
     from briki.processors.loading import Setup
+
+_PARTICLE_FLOW = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron")
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,15 @@ class Region:
 
     Each is a function of the search. A cut gives, for each event that passed the cuts before it, whether
     it passes or the probability that it does. Put cuts that need particle flow last: it is then read only
-    where an event survives. `network` holds the settings of the network that a card gets by default.
+    where an event survives. If the card runs a region named in `yields_to`, an event that passes both goes
+    there. `shown` names the features whose distributions the report draws.
     """
 
     cuts: Mapping[str, Callable[[Any], Any]]
     features: Mapping[str, Callable[[Any], Sequence[Feature]]] = field(default_factory=dict)
     image: Image | None = None
-    network: Mapping[str, Any] | None = None
+    yields_to: Sequence[str] = ()
+    shown: Sequence[str] = ()
 
 
 @dataclass
@@ -47,16 +52,23 @@ class Tagging:
     requirement: btag.Requirement | None = None
 
 
+class kept_property(cached_property[ak.Array]):
+    """A `cached_property` that is worth keeping: after a cut it is sliced, and not computed again."""
+
+
 class Search:
     """A search, looking at some events. After each cut a new instance looks at the survivors.
 
     Subclasses set `regions`, may subclass `Objects` and `Cuts` to declare the card's keys and their defaults,
-    and define objects as `functools.cached_property`.
+    and define objects as `functools.cached_property`. `networks` and `limits` are the defaults for those
+    blocks of the card.
     """
 
     regions: ClassVar[Mapping[str, Region]]
     Objects: ClassVar[type[definitions.Objects]] = definitions.Objects
     Cuts: ClassVar[type[Settings]] = Settings
+    networks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    limits: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, rows: Rows, setup: Setup, tagging: Tagging | None = None) -> None:
         self.rows = rows
@@ -70,7 +82,11 @@ class Search:
 
     def narrowed(self, index: np.ndarray) -> Self:
         """This search, looking at the events at the increasing positions `index`."""
-        return type(self)(self.rows.take(index), self.setup, self.tagging)
+        search = type(self)(self.rows.take(index), self.setup, self.tagging)
+        for name, value in vars(self).items():
+            if isinstance(getattr(type(self), name, None), kept_property):
+                vars(search)[name] = value[index]
+        return search
 
     def has(self, name: str, leaf: str | None = None) -> bool:
         """Whether the files hold a collection, or that leaf of it."""
@@ -90,6 +106,14 @@ class Search:
     def collection(self, name: str, remedy: str = "") -> ak.Array:
         """Any Delphes collection of these events, by its stock name or its name in the files."""
         return schema.collection(self.rows, self.require(name, remedy=remedy))
+
+    @contextmanager
+    def locating_bad_events(self, remedy: str) -> Iterator[None]:
+        """Name the file and entry of a `BadEventError`."""
+        try:
+            yield
+        except BadEventError as error:
+            raise BrikiError(f"{self.rows.locate(error.row)}: {error}. {remedy}") from None
 
     @cached_property
     def met(self) -> ak.Array:
@@ -133,7 +157,7 @@ class Search:
 
     def isolation_sums(self, centres: ak.Array) -> ak.Array:
         """The pT in GeV of the particle flow around each centre, without electrons and muons."""
-        for name in ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron"):
+        for name in _PARTICLE_FLOW:
             self.require(name, remedy="Isolation needs no particle flow with 'objects: {isolation: stored}'.")
         flow = (self.charged_hadrons, self.collection("EFlowPhoton"), self.collection("EFlowNeutralHadron"))
         isolation = self.objects.isolation
@@ -184,3 +208,40 @@ class Search:
         self.require("Jet", "Flavor", "Set 'objects: {b_tag: stored}' to use the file's own tags.")
         draws = self.draws(jets.unflatten(jets.content), "b-tag")
         return btag.tag_rates(jets.values("Flavor"), self.objects.b_tag), Flat.of(draws).values()
+
+    @kept_property
+    def fat_jets(self) -> ak.Array:
+        """Large-radius jets in the card's acceptance, with `tau21`, `tau32`, and `toptag` for the top-tagged."""
+        settings = self.objects.fat_jets
+        if settings.method == "stored":
+            stored = self.collection("FatJet", "Or set 'objects: {fat_jets: reclustered}'.")
+            jets = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
+        else:
+            remedy = "The file's own fat jets need no particle flow: set 'objects: {fat_jets: stored}'."
+            with self.locating_bad_events("Simulate the file again, or take it off the card."):
+                jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], settings)
+        jets = by_falling_pt(within(jets, settings.pt, settings.eta))
+        return with_fields(jets, toptag=Field(lambda: Flat.of(self._top_tags(jets)).values(), bool))
+
+    def _fat_jet_leaf(self, leaf: str, switch: str) -> np.ndarray:
+        remedy = f"Set {switch} in the Delphes card, or 'objects: {{fat_jets: reclustered}}'."
+        remedy += " For untrimmed jets, set 'fat_jets: {method: stored, trimmed: false}'." * (leaf == "TrimmedP4")
+        name = self.require("FatJet", leaf, remedy)
+        values = self.rows.values(name, leaf)
+        if not values.any() and (self.rows.values(name, "Mass") > 1).any():  # one particle alone has τ = 0
+            raise BrikiError(f"{self.rows.files[0].path}: {name}.{leaf} is never filled. {remedy}")
+        return values
+
+    def _top_tags(self, jets: ak.Array) -> ak.Array:
+        settings = self.objects.top_tag
+        if settings.method == "substructure":
+            return (jets.mass > settings.mass) & (jets.tau32 < settings.tau32)
+        remedy = "Top-tagging needs no generator record with 'objects: {top_tag: substructure}'."
+        for leaf in ("D1", "D2"):
+            self.require("Particle", leaf, remedy)
+        with_jets = np.flatnonzero(ak.to_numpy(ak.num(jets)))  # the record is large, so read only theirs
+        some = self.narrowed(with_jets)
+        with some.locating_bad_events(remedy):
+            truth = tops.hadronic_tops(some.collection("Particle"))
+        matched = Flat.of(cone_sums(jets[with_jets], truth, settings.cone)).values() > 0
+        return self.draws(jets, "top-tag") < Flat.of(jets).unflatten(np.where(matched, settings.top, settings.other))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -23,7 +24,9 @@ _EVENTS_SEARCHED_FIRST = 300
 def apply_cuts(search: Search, weights: np.ndarray, region: str) -> tuple[Search, np.ndarray, dict[str, np.ndarray]]:
     """The survivors of a region's cuts, their weights, and the `weight_sums` after each cut."""
     cutflow = {}
-    for name, cut in search.regions[region].cuts.items():
+    cuts = dict(search.regions[region].cuts)
+    cuts |= {f"not in {other}": partial(_outside, other) for other in search.setup.vetoes(region)}
+    for name, cut in cuts.items():
         decision = cut(search)
         if isinstance(decision, ak.Array) and decision.ndim == 1:
             decision = np.ma.filled(ak.to_numpy(decision), False)
@@ -45,6 +48,14 @@ def apply_cuts(search: Search, weights: np.ndarray, region: str) -> tuple[Search
     return search, weights, cutflow
 
 
+def _outside(region: str, search: Search) -> np.ndarray:
+    """Whether each event fails a region; or, if that region weights its events, the probability that it does."""
+    inside, probability, _ = apply_cuts(type(search)(search.rows, search.setup), np.ones(len(search)), region)
+    outside = np.ones(len(search))
+    outside[inside.rows.positions_in(search.rows)] -= probability
+    return outside
+
+
 def _marked_jets(search: Search) -> np.ndarray:
     """How many jets were examined for the tag bit or flavour in use, and how many had it."""
     settings = search.objects.b_tag
@@ -62,13 +73,13 @@ def _marked_jets(search: Search) -> np.ndarray:
 class SearchProcessor(ProcessorABC):
     """What selecting and scoring share: event weights and their sum, and checks of the input."""
 
-    def __init__(self, setup: Setup, outputs: Sequence[str]) -> None:
+    def __init__(self, setup: Setup, regions: Sequence[str]) -> None:
         self.setup = setup
-        self.outputs = list(outputs)
+        self.regions = list(regions)
 
     @abstractmethod
-    def output(self, name: str, search: Search, weights: np.ndarray) -> Output:
-        """One of the outputs, from all the events read."""
+    def outputs(self, name: str, search: Search, weights: np.ndarray) -> dict[str, Output]:
+        """The outputs of the region `name`, from all the events read."""
 
     def process(self, events: ak.Array) -> dict[str, Tally]:
         """The tally of these events, under the name of their dataset."""
@@ -80,11 +91,10 @@ class SearchProcessor(ProcessorABC):
                 search.require("Event", "Weight")
                 weights = ak.to_numpy(search.collection("Event").Weight).astype(float)
                 require_finite(search, weights, "Event.Weight")
-            taggings = {name: Tagging() for name in self.outputs}
-            outputs = {
-                name: self.output(name, self.setup.search(rows, self.setup, tagging), weights)
-                for name, tagging in taggings.items()
-            }
+            taggings = {region: Tagging() for region in self.regions}
+            outputs: dict[str, Output] = {}
+            for region, tagging in taggings.items():
+                outputs |= self.outputs(region, self.setup.search(rows, self.setup, tagging), weights)
         jets = _marked_jets(search) if any(tagging.used for tagging in taggings.values()) else np.zeros(2, int)
         files = {file.path: (file.uuid, file.entries) for file in rows.files}
         return {events.metadata["dataset"]: Tally(weight_sums(weights), files, jets, outputs)}
@@ -97,7 +107,7 @@ class SearchProcessor(ProcessorABC):
 class SelectProcessor(SearchProcessor):
     """Selects events. Its outputs are the named regions."""
 
-    def output(self, name: str, search: Search, weights: np.ndarray) -> Output:
+    def outputs(self, name: str, search: Search, weights: np.ndarray) -> dict[str, Output]:
         region = search.regions[name]
         search, weights, cutflow = apply_cuts(search, weights, name)
         features, sets = evaluate_features(search, region, region.features)
@@ -107,4 +117,5 @@ class SelectProcessor(SearchProcessor):
             "image": region.image and region.image.geometry(),
         }
         histograms = {f.name: histogram(f.values, weights, *map(float, f.range)) for f in features.values()}
-        return Output(columns, [tabulate(search, weights, features.values(), region.image)], cutflow, histograms)
+        table = tabulate(search, weights, features.values(), region.image)
+        return {name: Output(columns, [table], cutflow, histograms)}

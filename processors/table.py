@@ -9,6 +9,7 @@ import pyarrow as pa
 from briki.errors import BrikiError
 from briki.processors.features import Feature
 from briki.processors.images import Image, SparseImages
+from briki.processors.objects import row_of
 from briki.processors.search import Region, Search
 
 WEIGHT = "unscaled_weight"
@@ -21,7 +22,7 @@ def require_finite(search: Search, values: np.ndarray, what: str, offsets: np.nd
     finite = np.isfinite(values)
     if not finite.all():
         place = int(finite.argmin())
-        row = place if offsets is None else int(np.searchsorted(offsets, place, "right")) - 1
+        row = place if offsets is None else row_of(offsets, place)
         raise BrikiError(
             f"{search.rows.locate(row)}: {what} is not finite ({values[place]}). "
             "Mend what computes it, or take the file off the card."

@@ -1,7 +1,9 @@
 """A task: many small files or a slice of a large one, processed in large batches within a memory budget."""
 
+import gc
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +16,7 @@ from briki.processors.reader.schema import nano_events
 from briki.processors.selection import SearchProcessor
 from briki.processors.tally import Tally
 
-LEAF_BUDGET = 16e6
+LEAF_BUDGET = 5e6
 OUTPUT_BUDGET = 32e6
 
 
@@ -81,6 +83,22 @@ def _take_batch(pending: deque[Span], files: dict[str, DelphesFile], events: int
     return batch
 
 
+@contextmanager
+def _swept() -> Iterator[None]:
+    """Free a batch's arrays when it ends. Lazy arrays form cycles, which Python would keep for many batches.
+
+    With the collector paused they all stay in its youngest generation, which is quick to sweep.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
 def run_task(task: Task) -> Result:
     """Process spans until they are done or the selected events fill the output budget."""
     pending, events = deque(task.spans), task.batch_events
@@ -88,13 +106,15 @@ def run_task(task: Task) -> Result:
     tally = None
     output_bytes = 0
     while output_bytes < OUTPUT_BUDGET and (batch := _take_batch(pending, files, events)):
-        rows = Rows.of([(files[span.path], span.start, span.stop) for span in batch], LEAF_BUDGET)
-        try:
-            part = task.processor.process(nano_events(rows, {"dataset": task.sample}))[task.sample]
-        except TooManyRowsError as error:
-            pending.extendleft(reversed(batch))
-            events = max(1, int(len(rows) / (1.5 * error.excess)))
-            continue
+        ranges = [(files[span.path], span.start, span.stop) for span in batch]
+        with _swept():
+            try:
+                metadata = {"dataset": task.sample}
+                part = task.processor.process(nano_events(Rows.of(ranges, LEAF_BUDGET), metadata))[task.sample]
+            except TooManyRowsError as error:
+                pending.extendleft(reversed(batch))
+                events = max(1, int(sum(span.stop - span.start for span in batch) / (1.5 * error.excess)))
+                continue
         tally = part if tally is None else tally + part
         output_bytes += sum(table.nbytes for output in part.outputs.values() for table in output.tables)
         files = {span.path: files[span.path] for span in pending if span.path in files}

@@ -1,4 +1,4 @@
-"""Copy some events and branches of Delphes files with ROOT, and print how many were read and kept.
+"""Copy some events and branches of Delphes files with ROOT, and print the share of Σw that passes the cut.
 
 Run it with the Python of a ROOT installation that has Delphes.
 """
@@ -27,6 +27,7 @@ def main() -> None:
     parser.add_argument("--cut", default="", help="a TTree::Draw selection")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--events", type=int, default=10**9, help="how many to read")
+    parser.add_argument("--most", type=int, help="how many of the passing events to write")
     parser.add_argument("--compression", type=int, default=101, help="ROOT's code: 100 × algorithm + level")
     parser.add_argument("--cluster", type=int, default=100, help="events in each basket")
     parser.add_argument("--autosave", action="store_true", help="leave the last baskets in the tree's header")
@@ -40,6 +41,10 @@ def main() -> None:
     chain.Draw(">>kept", options.cut, "goff", events, options.first)
     kept = ROOT.gDirectory.Get("kept")
     entries = [kept.GetEntry(i) for i in range(kept.GetN())]
+    chain.SetEstimate(events + 1)
+    chain.Draw("Event.Weight", "", "goff", events, options.first)
+    weights = [chain.GetV1()[i] for i in range(events)]
+    print(sum(weights[entry - options.first] for entry in entries) / sum(weights))
 
     chain.SetBranchStatus("*", False)
     for branch in (NEEDED + FLOW * options.flow + options.also).split():
@@ -48,7 +53,7 @@ def main() -> None:
     file = ROOT.TFile(options.target, "RECREATE", "", options.compression)
     tree = chain.CloneTree(0)
     tree.SetAutoFlush(options.cluster)
-    for entry in entries:
+    for entry in entries[: options.most]:
         chain.GetEntry(entry)
         tree.Fill()
     if options.autosave:
@@ -56,7 +61,6 @@ def main() -> None:
     else:
         tree.Write()
     file.Close()
-    print(events, len(entries))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The selections one event at a time, with uproot and `math`. Nothing here comes from briki."""
 
 import math
-from itertools import combinations
+from itertools import combinations, permutations, product
 from types import SimpleNamespace
 
 import numpy as np
@@ -120,7 +120,68 @@ def resolved_event(file, entry):
     features = [four(lepton)[0], lepton.pt, lepton.eta, lepton.phi, met.pt, met.phi]
     for jet in jets:
         features += [four(jet)[0], jet.pt, jet.eta, jet.phi, jet.btag & 1]
-    return {"low-level": features}
+    options = []
+    for neutrino, (b, *hadronic) in product(neutrinos(lepton, met), permutations(map(four, jets))):
+        w, tops = hadronic[0] + hadronic[1], (four(lepton) + neutrino + b, sum(hadronic))
+        options.append((((mass(w) - 80.4) / 8.04) ** 2 + sum(((mass(top) - 173) / 17.3) ** 2 for top in tops), tops))
+    return {"low-level": features, "all": features + pair_variables(*min(options, key=lambda option: option[0])[1])}
+
+
+def neutrinos(lepton, met):
+    """The roots of the quadratic (E + |p|)² − (p(l) + p)² = MW² in pz, smaller first."""
+    energy, px, py, pz = four(lepton)
+    x, y = met.pt * math.cos(met.phi), met.pt * math.sin(met.phi)
+    a = 80.4**2 / 2 + px * x + py * y
+    roots = np.roots([energy**2 - pz**2, -2 * a * pz, (energy * met.pt) ** 2 - a**2]).real
+    return [np.array([math.hypot(met.pt, z), x, y, z]) for z in sorted(roots, key=abs)]
+
+
+def seen_from(frame, p):
+    """The direction of `p` after a boost into the rest frame of `frame`."""
+    beta, gamma = frame[1:] / frame[0], frame[0] / mass(frame)
+    boosted = p[1:] + beta * (gamma**2 / (1 + gamma) * (beta @ p[1:]) - gamma * p[0])
+    return boosted / np.linalg.norm(boosted)
+
+
+def pair_variables(leptonic, hadronic):
+    """Mtt and the six angles, from explicit boosts of the tops and the beams."""
+    pair = leptonic + hadronic
+    side = math.copysign(1, pair[3])
+    along, against = (seen_from(pair, np.array([1, 0, 0, z])) for z in (side, -side))
+    z, x = along - against, -(along + against)
+    z, x = z / np.linalg.norm(z), x / np.linalg.norm(x)
+    one, other = seen_from(pair, leptonic), seen_from(pair, hadronic)
+    phis = [math.atan2(top @ np.cross(z, x), top @ x) for top in (one, other)]
+    return [mass(pair), one @ z, other @ z, *phis, one @ along, -one @ against]
+
+
+def boosted_event(file, entry):
+    """With Delphes' own fat jets and the substructure working point."""
+    if not (leptonic := lepton_and_met(file, entry)):
+        return None
+    lepton, met = leptonic
+    tops = []
+    stored = (file.tree[f"FatJet.{leaf}[5]"].array()[entry].tolist() for leaf in ("TrimmedP4", "Tau"))
+    for (p4, *_), tau in zip(*stored, strict=True):
+        p = np.array([p4["fE"], p4["fP"]["fX"], p4["fP"]["fY"], p4["fP"]["fZ"]])
+        pt = math.hypot(p[1], p[2])
+        top = SimpleNamespace(pt=pt, eta=math.asinh(p[3] / pt), phi=math.atan2(p[2], p[1]), mass=mass(p), tau=tau)
+        if pt > 300 and abs(top.eta) < 2 and abs(wrap(top.phi - lepton.phi)) > 2.3:
+            tops += [top] if top.mass > 100 and tau[2] / tau[1] < 0.75 else []
+    if len(tops) != 1:
+        return None
+    (top,) = tops
+    jets = [j for j in file.accepted(["Jet"], entry, 25) if delta_r(j, top) > 1.5 and delta_r(j, lepton) < 1.5]
+    if len(jets) != 1:
+        return None
+    (jet,) = jets
+    features = [four(lepton)[0], lepton.pt, lepton.eta, lepton.phi, met.pt, met.phi]
+    features += [four(jet)[0], jet.pt, jet.eta, jet.phi, jet.btag & 1, four(top)[0], top.pt, top.eta, top.phi]
+    high = pair_variables(four(lepton) + neutrinos(lepton, met)[0] + four(jet), four(top))
+    return {
+        "low-level": features,
+        "all": [*features, *high, top.mass, top.tau[1] / top.tau[0], top.tau[2] / top.tau[1]],
+    }
 
 
 def selected(path, event):

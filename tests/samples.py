@@ -10,8 +10,10 @@ import pytest
 import uproot
 import yaml
 
+import briki
 from briki.analysis.cli import main
 from briki.analysis.demo import DATA as DEMO
+from briki.processors.reader.schema import rows_of
 
 DATA = Path(__file__).parent / "data"
 TTBAR = DATA / "ttbar.root"
@@ -78,3 +80,8 @@ def refusal(capsys, *arguments):
         main()
     assert stop.value.code == 2
     return capsys.readouterr().err
+
+
+def search_of(folder, path, **changes):
+    setup = briki.load_card(one_sample_card(folder, path, **changes)).setup
+    return setup.search(rows_of(briki.read_events(path)), setup)

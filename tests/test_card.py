@@ -50,10 +50,12 @@ def test_a_samples_name_is_text(name, tmp_path):
 def test_defaults_are_the_papers_and_can_be_changed_in_part(tmp_path):
     card = load(tmp_path, CARD.replace("  b_tag: stored", "  # b_tag: stored"))
     assert card.setup.objects.in_effect()["b_tag"] == {"b": 0.8, "c": 0.2, "other": 0.01}
-    assert card.networks["cnn-kinematics"].architecture == "cnn"
+    assert card.networks["cnn-kinematics"].settings.architecture == "cnn"
     card = load(tmp_path, CARD + "  jets: {pt: 30 GeV}\nnetworks:\n  narrow: {head_layers: [8]}\n")
     assert dict(card.setup.objects.jets) == {"pt": 30, "eta": 2.5}
-    assert [(name, n.features, n.head_layers) for name, n in card.networks.items()] == [("narrow", "kinematics", (8,))]
+    assert [(name, n.settings.features, n.settings.head_layers) for name, n in card.networks.items()] == [
+        ("narrow", "kinematics", (8,))
+    ]
 
 
 def test_equal_signals_add_and_anchors_work(tmp_path):

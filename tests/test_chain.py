@@ -49,7 +49,7 @@ def test_stage_by_stage(tmp_path, monkeypatch):
         return fit(recipe, *splits)
 
     monkeypatch.setattr(training, "fit", watched)
-    network = briki.train(card, output)["cnn"]
+    network = briki.train(card, output)["cnn"][0]
     briki.score(card, output)
     (limit,) = briki.limits(card, output)
     assert limit.auc > 0.7
@@ -195,12 +195,13 @@ def test_a_stage_refuses_results_of_another_card(demo_run, tmp_path, capsys):
 def test_run_redoes_only_what_is_out_of_date(tmp_path, monkeypatch):
     done = []
 
-    def watch(stage):
-        original = getattr(run_module, stage)
-        monkeypatch.setattr(run_module, stage, lambda *a, **k: (done.append(stage), original(*a, **k))[1])
+    def watch(module, function, stage):
+        original = getattr(module, function)
+        monkeypatch.setattr(module, function, lambda *a, **k: (done.append(stage), original(*a, **k))[1])
 
-    for stage in ("select", "train_network", "score"):
-        watch(stage)
+    watch(run_module, "select", "select")
+    watch(training, "fit", "train")
+    watch(run_module, "score", "score")
     monkeypatch.setattr(run_module, "report", lambda *_: None)
     samples = demo_samples()
     samples["four-tops"]["files"] = "tttt*.root"
@@ -217,15 +218,17 @@ def test_run_redoes_only_what_is_out_of_date(tmp_path, monkeypatch):
         return list(done), outcome.limits[0].counting.background_before_cut
 
     stages, background = rerun()
-    assert stages == ["select", "train_network", "score"]
+    assert stages == ["select", "train", "score"]
     assert rerun() == ([], background)
     weight = briki.load_events(tmp_path / "out", "same-sign", "four-tops").weight
     assert rerun(luminosity="6 /ab") == ([], pytest.approx(2 * background))
     np.testing.assert_allclose(briki.load_events(tmp_path / "out", "same-sign", "four-tops").weight, 2 * weight)
-    assert rerun(networks={"d": settings["networks"]["d"] | {"seed": 1}})[0] == ["train_network", "score"]
-    assert rerun(cuts={"met": 60})[0] == ["select", "train_network", "score"]
+    assert rerun(networks={"d": settings["networks"]["d"] | {"seed": 1}})[0] == ["train", "score"]
+    assert rerun(networks={"d": settings["networks"]["d"] | {"repeats": 2}})[0] == ["train", "score"]
+    assert rerun(networks={"d": settings["networks"]["d"] | {"repeats": 1}})[0] == ["score"]
+    assert rerun(cuts={"met": 60})[0] == ["select", "train", "score"]
     copy_of(SIGNAL, tmp_path / "tttt2.root")
-    assert rerun()[0] == ["select", "train_network", "score"]
+    assert rerun()[0] == ["select", "train", "score"]
 
 
 def test_run_wants_a_signal_before_it_reads_anything(tmp_path, capsys):
@@ -243,14 +246,14 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     assert "<b>" not in page
     assert f"{outcome.limits[0].counting.exclusion_fb:.3f}"[:3] in page
     pictures = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(pictures) == 5  # reach, scores, ROC, and each sample's mean image
+    assert len(pictures) == 7  # reach, ROC, scores, learning curves, distributions, and each sample's mean image
     assert all(base64.b64decode(p.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG") for p in pictures)
 
 
 def test_the_report_says_what_it_lacks(tmp_path):
     briki.select(demo_card(tmp_path), tmp_path)
     page = briki.report(tmp_path / "card.yaml", tmp_path).read_text()
-    assert "Cutflow in same-sign" in page
+    assert "Selection in same-sign" in page
     assert "briki score" in page
 
 

@@ -35,10 +35,14 @@ def test_every_numeric_leaf_equals_uproot_bit_for_bit(path):
     )
     for name, collection in file.layout.items():
         assert collection.stored_class == branches[name].member("fClonesName")
-        numeric = [b.name for b in branches[name].branches if b.typename[0].islower() and "fBits" not in b.name]
+        readable = [b for b in branches[name].branches if "fBits" not in b.name]
+        numeric = [b.name for b in readable if b.typename[0].islower() or "P4[" in b.name]
         assert [leaf.branch for leaf in collection.leaves.values()] == numeric
         for key, leaf in collection.leaves.items():
             rows, expected = whole(path), branches[name][leaf.branch].array(array_cache=None)
+            if leaf.padding:
+                parts = (expected.fP.fX, expected.fP.fY, expected.fP.fZ, expected.fE)
+                expected = ak.concatenate([part[..., None] for part in parts], axis=-1)
             ours, theirs = rows.values(name, key), ak.to_numpy(ak.flatten(expected))
             assert (ours.dtype, ours.shape, ours.tobytes()) == (theirs.dtype, theirs.shape, theirs.tobytes())
             np.testing.assert_array_equal(np.diff(rows.offsets(name)), ak.num(expected))

@@ -57,8 +57,9 @@ def test_resolved_equals_a_plain_loop(path, tmp_path):
     )
     assert events.entry.tolist() == list(expected)
     assert expected or path in EXTRA
-    values = np.reshape([event["low-level"] for event in expected.values()], (-1, 26))
-    np.testing.assert_allclose(events.features("low-level"), values, rtol=1e-6)
+    for name, width in {"low-level": 26, "all": 33}.items():
+        values = np.reshape([event[name] for event in expected.values()], (-1, width))
+        np.testing.assert_allclose(events.features(name), values, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -133,6 +134,7 @@ def assert_same(one, other):
 
 JOBS = {
     "same-sign": ("doubly-charged", [FOUR_TOPS, SIGNAL], "weighted"),
+    "boosted": ("ttbar-resonance", [DATA / "boosted.root"], "rates"),
     "resolved": (
         "ttbar-resonance",
         [DATA / "lz4.root", DATA / "every-branch.root", TTBAR, DATA / "autosave.root"],
@@ -144,12 +146,12 @@ JOBS = {
 @pytest.fixture(scope="module", params=JOBS)
 def job(request, tmp_path_factory):
     folder, (search, files, b_tag) = tmp_path_factory.mktemp("job"), JOBS[request.param]
-    card = one_sample_card(folder, files, search, objects={"b_tag": b_tag})
+    card = one_sample_card(folder, files, search, [request.param], objects={"b_tag": b_tag})
     briki.select(card, folder, workers=1)
     return card, request.param, everything(folder, request.param)
 
 
-@pytest.mark.parametrize(("workers", "task_size"), [(1, 137), (2, 400)])
+@pytest.mark.parametrize(("workers", "task_size"), [(1, 47), (2, 70)])
 def test_workers_and_task_size_change_nothing(job, workers, task_size, tmp_path):
     card, region, expected = job
     briki.select(card, tmp_path, workers=workers, task_size=task_size)
@@ -159,7 +161,7 @@ def test_workers_and_task_size_change_nothing(job, workers, task_size, tmp_path)
 
 def test_tight_memory_budgets_change_nothing(job, tmp_path, monkeypatch):
     card, region, expected = job
-    monkeypatch.setattr(tasks, "LEAF_BUDGET", {"same-sign": 2e5, "resolved": 5e3}[region])
+    monkeypatch.setattr(tasks, "LEAF_BUDGET", {"same-sign": 2e5, "resolved": 5e3, "boosted": 2e4}[region])
     monkeypatch.setattr(tasks, "OUTPUT_BUDGET", 1000)
     briki.select(card, tmp_path, workers=1)
     assert len(list((tmp_path / "events").rglob("*.parquet"))) > 2

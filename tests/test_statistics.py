@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, poisson
 
 from briki import BrikiError, discovery_significance, exclusion_significance
-from briki.analysis.counting import Scored, choose_cut, count, roc_curve
+from briki.analysis.counting import choose_cut, count
+from briki.analysis.scored import Channel, Scored, roc_curve
 from briki.analysis.significance import required_signal
 
 
@@ -44,7 +45,7 @@ def test_the_cut_is_fixed_on_validation_and_counted_on_test():
     validation, test = {"b": flat(16384, 512)}, {"b": flat(20000, 600)}
     cut, notes = choose_cut(validation, test, 5)
     assert (cut, notes) == (pytest.approx(1 - 5 / 512, abs=1e-4), [])
-    result = count({"s": flat(10_000, 1000), "t": flat(100, 50, 0.5)}, test, 2.0, cut, 5, notes)
+    result = count(Channel(validation, test, {"s": flat(10_000, 1000), "t": flat(100, 50, 0.5)}, 2.0), 5)
     assert (result.signal_before_cut, result.background_before_cut) == pytest.approx((1050, 600))
     assert (result.signal_yield, result.background_yield) == pytest.approx((1000 * 5 / 512, 600 * 5 / 512), rel=0.01)
     for limit, significance, z in (
@@ -63,8 +64,7 @@ def test_thin_simulation_gives_the_tightest_cut_with_ten_events():
 
 def test_a_background_without_survivors_widens_the_error_and_is_named():
     samples = {"b": flat(16384, 512), "low": flat(100, 100, 0.5)}
-    cut, notes = choose_cut(samples, samples, 5)
-    result = count({"s": flat(1000, 100)}, samples, 1, cut, 5, notes)
+    result = count(Channel(samples, samples, {"s": flat(1000, 100)}, 1), 5)
     assert result.background_error == pytest.approx(np.hypot(5 / 160**0.5, 1))
     assert result.backgrounds_without_survivors == ["low"]
     assert "low" in result.notes[0]
@@ -83,7 +83,7 @@ def test_less_background_than_asked_for_means_no_cut():
 
 
 def test_a_signal_without_survivors_has_no_limit():
-    result = count({"s": flat(10, 1, 0.5)}, {"b": flat(1000, 50)}, 1, 0.9, 5, [])
+    result = count(Channel({"b": flat(1000, 50)}, {"b": flat(1000, 50)}, {"s": flat(10, 1, 0.5)}, 1), 5)
     assert (result.exclusion_fb, result.discovery_fb) == (None, None)
 
 
@@ -94,7 +94,9 @@ def test_the_limits_error_is_its_spread_over_simulations():
         score = random.random(random.poisson(events))
         return {"x": Scored(score, np.full(len(score), weight), weight)}
 
-    results = [count(simulated(3000, 0.03), simulated(400, 1), 1, 0.9, 5, []) for _ in range(400)]
+    results = [
+        count(Channel({"x": flat(400, 400)}, simulated(400, 1), simulated(3000, 0.03), 1), 40) for _ in range(400)
+    ]
     spread = np.std([result.exclusion_fb for result in results])
     assert np.mean([result.exclusion_error_fb for result in results]) == pytest.approx(spread, rel=0.12)
 

@@ -9,13 +9,7 @@ from scipy.stats import chisquare, kstest
 
 import briki
 from briki.processors import btag, hashing
-from briki.processors.reader.schema import rows_of
-from samples import FOUR_TOPS, TTBAR, altered, one_sample_card
-
-
-def search_of(folder, path, **changes):
-    setup = briki.load_card(one_sample_card(folder, path, **changes)).setup
-    return setup.search(rows_of(briki.read_events(path)), setup)
+from samples import FOUR_TOPS, TTBAR, altered, one_sample_card, search_of
 
 
 def test_a_stored_tag_is_one_bit_of_the_mask(tmp_path):

@@ -3,10 +3,12 @@ import pytest
 import torch
 
 from briki import BrikiError
+from briki.models import insight
 from briki.models.classifier import Classifier
+from briki.models.examples import Examples
 from briki.models.export import check_parity, to_onnx
 from briki.models.recipe import Recipe
-from briki.models.training import Examples, fit, mean_loss
+from briki.models.training import evaluate, fit, untrained
 
 
 def examples(events, seed, shift=1.0):
@@ -30,7 +32,7 @@ def test_the_epoch_of_lowest_validation_loss_is_kept():
     model, history = fit(recipe, examples(60, 1), validation)
     losses = [epoch.validation_loss for epoch in history]
     assert len(losses) == np.argmin(losses) + 16
-    assert mean_loss(model, validation) == pytest.approx(min(losses))
+    assert evaluate(model, validation)[0] == pytest.approx(min(losses))
     assert min(losses) < 0.6 < losses[-1]
     assert fit(recipe, examples(60, 1), validation)[1] == history
 
@@ -51,3 +53,39 @@ def test_an_export_that_differs_from_torch_is_refused():
         model.output.bias += 1e-4
     with pytest.raises(BrikiError, match=r"differ by 2\.\de-05"):
         check_parity(model, exported, events)
+
+
+def test_accuracy_is_the_weighted_share_of_right_answers():
+    events = examples(700, 1)
+    events = Examples(events.inputs, events.is_signal, np.random.default_rng(0).exponential(size=700))
+    model, _ = fit(Recipe(feature_layers=(8,), epochs=5, learning_rate=0.01), events, events)
+    answers = model(torch.from_numpy(events.inputs["features"](np.arange(700)))).detach().numpy() > 0
+    assert evaluate(model, events)[1] == pytest.approx(np.average(answers == events.is_signal, weights=events.weights))
+
+
+def test_learning_speeds_equal_finite_differences():
+    events = examples(600, 1)
+    model = untrained(Recipe(feature_layers=(3, 2), dropout=0.5), events).double()
+    inputs = events.inputs["features"](np.arange(600)).astype(float)
+    events = Examples({"features": inputs.__getitem__}, events.is_signal, events.weights)
+    layers = [layer for layer in model.features.modules() if isinstance(layer, torch.nn.Linear)]
+    for layer in layers:
+        layer.bias.data += 0.1  # away from ReLU's kink, for events whose inputs are all zero
+    expected = []
+    for layer in layers:
+        slopes, before = [], evaluate(model, events)[0]
+        for unit in range(len(layer.bias)):
+            layer.bias.data[unit] += 1e-7
+            slopes.append((evaluate(model, events)[0] - before) / 1e-7)
+            layer.bias.data[unit] -= 1e-7
+        expected.append(np.linalg.norm(slopes))
+    assert insight.learning_speeds(model, events) == pytest.approx(expected, rel=1e-3)
+
+
+def test_importances_find_the_one_input_that_matters():
+    training, validation = (examples(3000, seed, shift=np.array([0, 0, 2, 0])) for seed in (1, 2))
+    model, _ = fit(Recipe(feature_layers=(16,), epochs=15, learning_rate=0.01), training, validation)
+    weights, rises = insight.first_layer_weights(model), insight.permutation_importance(model, validation)
+    assert (sum(weights), np.argmax(weights)) == (pytest.approx(1), 2)
+    assert rises[2] > 0.5
+    assert np.abs(np.delete(rises, 2)).max() < 0.02

@@ -92,6 +92,7 @@ class DoublyCharged(p.Search):
                     "leptons": lambda s: [s.leptons],
                 },
             ),
-            network={"name": "cnn-kinematics", "architecture": "cnn", "features": "kinematics"},
+            shown=["l1_pt", "b1_pt", "j1_pt", "met", "st", "m_l1l2", "dR_l1l2", "m_b1b2"],
         )
     }
+    networks = {"cnn-kinematics": {"architecture": "cnn", "features": "kinematics"}}

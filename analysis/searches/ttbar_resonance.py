@@ -1,24 +1,55 @@
 """A broad ttbar resonance, in events with one lepton and jets (arXiv:1906.02810)."""
 
+import math
+from functools import cached_property
+from typing import Any
+
 import awkward as ak
 import numpy as np
 
 from briki import processors as p
 
+_HIGH_LEVEL = ["m_tt", "cos_theta_tl", "cos_theta_th", "phi_tl", "phi_th", "cos_theta_1", "cos_theta_2"]
+
 
 class TtbarResonance(p.Search):
-    """Section 3.2 of the paper."""
+    """Sections 3.2 and 4.1 of the paper."""
 
     class Objects(p.Objects):
         leptons: p.Acceptance = p.Acceptance(pt=25, eta=2.5)
         jets: p.Acceptance = p.Acceptance(pt=25, eta=2.5)
         isolation: p.Isolation = p.Isolation(method="stored")
         b_tag: p.BTag = p.BTag(method="rates", b=0.77, c=1 / 6, other=1 / 134)
+        fat_jets: p.FatJets = p.FatJets(pt=300, eta=2.0, radius=1.0, trim_radius=0.2, trim_fraction=0.05)
+        top_tag: p.TopTag = p.TopTag(method="rates", top=0.8, other=0.2)
 
     class Cuts(p.Settings):
         lepton_pt: p.GeV = 30
         met: p.GeV = 20
         met_plus_mtw: p.GeV = 60
+        top_lepton_dphi: float = 2.3
+        jet_top_dr: float = 1.5
+        jet_lepton_dr: float = 1.5
+        most_selected_jets: int = 1  # with more, the hardest is used
+
+    @cached_property
+    def lepton(self) -> Any:
+        return p.leading_momenta(self.leptons, 1)[:, 0]
+
+    @cached_property
+    def four_jets(self) -> Any:
+        return p.leading_momenta(self.jets, 4)
+
+    @cached_property
+    def top_jets(self) -> ak.Array:
+        jets = self.fat_jets
+        return p.pick(jets, jets.toptag & (abs(p.wrap(jets.phi - self.lepton.phi)) > self.cuts.top_lepton_dphi))
+
+    @cached_property
+    def selected_jets(self) -> ak.Array:
+        """Jets near the lepton and away from the top jet."""
+        near = p.pick(self.jets, p.cone_sums(self.jets, self.leptons, self.cuts.jet_lepton_dr) > 0)
+        return p.away_from(near, self.top_jets, self.cuts.jet_top_dr)
 
     def one_lepton(self) -> ak.Array:
         hard = p.pick(self.leptons, self.leptons.pt > self.cuts.lepton_pt)
@@ -30,21 +61,51 @@ class TtbarResonance(p.Search):
         transverse_mass = np.sqrt(2 * pt * met * (1 - np.cos(phi - met_phi)))
         return (met > self.cuts.met) & (met + transverse_mass > self.cuts.met_plus_mtw)
 
+    def one_selected_jet(self) -> ak.Array:
+        return (ak.num(self.selected_jets) >= 1) & (ak.num(self.selected_jets) <= self.cuts.most_selected_jets)
+
     def lepton_and_met(self) -> list[p.Feature]:
-        lepton = p.momentum_features("lepton", p.leading_momenta(self.leptons, 1)[:, 0], "E pt eta phi", 500)
-        return [
-            *lepton,
-            p.Feature("met", self.met.pt, (0, 500), "GeV"),
-            p.Feature("met_phi", self.met.phi, p.PHI),
+        met = [p.Feature("met", self.met.pt, (0, 500), "GeV"), p.Feature("met_phi", self.met.phi, p.PHI)]
+        return p.momentum_features("lepton", self.lepton, "E pt eta phi", 500) + met
+
+    @staticmethod
+    def top_pair(leptonic: Any, hadronic: Any, heaviest: float) -> list[p.Feature]:
+        """Mtt, the Collins-Soper angles of both tops, and the two Mustraal angles."""
+        mass, cos_theta, phi, *mustraal = p.pair_angles(leptonic, hadronic)
+        values = [cos_theta, -cos_theta, phi, p.wrap(phi + math.pi), *mustraal]
+        return [p.Feature("m_tt", mass, (0, heaviest), "GeV")] + [
+            p.Feature(name, value, p.PHI if "phi" in name else (-1, 1))
+            for name, value in zip(_HIGH_LEVEL[1:], values, strict=True)
         ]
 
+    @cached_property
     def resolved_low_level(self) -> list[p.Feature]:
-        jets, tags = p.leading_momenta(self.jets, 4), p.leading(self.jets, 4, "btag")
-        features = self.lepton_and_met()
+        features, tags = self.lepton_and_met(), p.leading(self.jets, 4, "btag")
         for i in range(4):
-            features += p.momentum_features(f"j{i + 1}", jets[:, i], "E pt eta phi", 750 / (i + 1))
+            features += p.momentum_features(f"j{i + 1}", self.four_jets[:, i], "E pt eta phi", 750 / (i + 1))
             features.append(p.Feature(f"j{i + 1}_b", tags[:, i], (-0.5, 1.5)))
         return features
+
+    def resolved_all(self) -> list[p.Feature]:
+        leptonic, hadronic = p.assign_tops(self.lepton, p.neutrinos(self.lepton, self.met), self.four_jets)
+        return self.resolved_low_level + self.top_pair(leptonic, hadronic, 2500)
+
+    @cached_property
+    def boosted_low_level(self) -> list[p.Feature]:
+        jet, top = (p.leading_momenta(jets, 1)[:, 0] for jets in (self.selected_jets, self.top_jets))
+        return [
+            *self.lepton_and_met(),
+            *p.momentum_features("jet", jet, "E pt eta phi", 1000),
+            p.Feature("jet_b", p.leading(self.selected_jets, 1, "btag")[:, 0], (-0.5, 1.5)),
+            *p.momentum_features("top", top, "E pt eta phi", 2500),
+        ]
+
+    def boosted_all(self) -> list[p.Feature]:
+        jet, top = (p.leading_momenta(jets, 1)[:, 0] for jets in (self.selected_jets, self.top_jets))
+        leptonic = p.neutrinos(self.lepton, self.met)[:, 0] + self.lepton.to_xyzt() + jet.to_xyzt()
+        shapes = [p.Feature(tau, p.leading(self.top_jets, 1, tau)[:, 0], (0, 1)) for tau in ("tau21", "tau32")]
+        mass = p.Feature("top_mass", top.mass, (0, 400), "GeV")
+        return [*self.boosted_low_level, *self.top_pair(leptonic, top, 6000), mass, *shapes]
 
     regions = {
         "resolved": p.Region(
@@ -54,16 +115,56 @@ class TtbarResonance(p.Search):
                 "four jets": lambda s: ak.num(s.jets) >= 4,
                 "a b-tag among the leading four": lambda s: s.b_tags(tagged=1, among_leading=4),
             },
-            features={"low-level": resolved_low_level},
-            network={
-                "name": "resolved-low-level",
-                "architecture": "dense",
-                "features": "low-level",
-                "feature_layers": [200] * 4,
-                "dropout": 0.1,
-                "batch_size": 1000,
-                "learning_rate": 1e-3,
-                "weight_decay": 0,
+            features={"low-level": lambda s: s.resolved_low_level, "all": resolved_all},
+            yields_to=["boosted"],
+            shown=["lepton_pt", "lepton_eta", "met", "j1_pt", "j1_eta", *_HIGH_LEVEL],
+        ),
+        "boosted": p.Region(
+            cuts={
+                "one lepton": one_lepton,
+                "missing pT and W transverse mass": leptonic_w,
+                "one top jet": lambda s: ak.num(s.top_jets) == 1,
+                "one selected jet": one_selected_jet,
             },
-        )
+            features={"low-level": lambda s: s.boosted_low_level, "all": boosted_all},
+            shown=[
+                "lepton_pt",
+                "lepton_eta",
+                "met",
+                "jet_pt",
+                "top_pt",
+                "top_eta",
+                *_HIGH_LEVEL,
+                "top_mass",
+                "tau21",
+                "tau32",
+            ],
+        ),
+    }
+    networks = {
+        "low-level": {
+            "architecture": "dense",
+            "features": "low-level",
+            "one_per": ["mass", "width"],
+            "feature_layers": [200] * 4,
+            "dropout": 0.1,
+            "batch_size": 1000,
+            "learning_rate": 1e-3,
+            "weight_decay": 0,
+        }
+    }
+    limits = {
+        "methods": ["binned", "unbinned"],
+        "background_error": 0.12,
+        "background_factors": {"resolved": 1.23, "boosted": 1.14},
+        "baseline": "m_tt",
+        "published": [  # as the paper quotes them, for a Kaluza-Klein gluon
+            {"label": f"ATLAS {kind}, 36.1/fb", "signal": {"mass": 1000, "width": width}, "limit": limit}
+            for kind, width, limit in [
+                ("expected", 0.1, "1.2 pb"),
+                ("expected", 0.4, "2.7 pb"),
+                ("observed", 0.1, "1.4 pb"),
+                ("observed", 0.4, "4.7 pb"),
+            ]
+        ],
     }

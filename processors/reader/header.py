@@ -17,6 +17,7 @@ _HAS_COUNT = 0x40000000
 _NEW_CLASS = 0xFFFFFFFF
 _CLONES_MEMBER = 31
 _FIXED_ARRAY = 20
+_OBJECT_ARRAY = 81
 _NUMBERS = {
     1: "i1",
     2: "i2",
@@ -37,12 +38,17 @@ BASKETS, SLOTS, TABLES, TOTAL_BYTES = range(4)
 
 @dataclass(frozen=True)
 class Leaf:
-    """A numeric member of a collection: its branch, its row in the table of leaves, and one object's type."""
+    """A numeric member of a collection: its branch, its row in the table of leaves, and one object's type.
+
+    `padding` counts items to skip at the start of the last axis. A TLorentzVector is stored as a header as
+    long as four doubles, then px, py, pz and E.
+    """
 
     branch: str
     row: int
     dtype: np.dtype
     shape: tuple[int, ...]
+    padding: int = 0
 
 
 @dataclass(frozen=True)
@@ -148,10 +154,13 @@ def _layout(text: bytes) -> Layout:
             leaves = {}
             if stored_class:
                 layout.setdefault(name, Collection(stored_class, leaves))  # like ROOT, the first of a name
-        elif role == 3 and code < 2 * _FIXED_ARRAY and code % _FIXED_ARRAY in _NUMBERS:
-            member = name.rpartition(".")[2]
-            shape = tuple(int(size) for size in re.findall(r"\[(\d+)]", member))
-            leaves[member.partition("[")[0]] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
+        elif role == 3:
+            member, _, dimensions = name.rpartition(".")[2].partition("[")
+            shape = tuple(int(size) for size in re.findall(r"\d+", dimensions))
+            if code < 2 * _FIXED_ARRAY and code % _FIXED_ARRAY in _NUMBERS:
+                leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
+            elif code == _OBJECT_ARRAY and member.endswith("P4"):
+                leaves[member] = Leaf(name, row, np.dtype(float), (*shape, 4), padding=4)
     return {name: collection for name, collection in layout.items() if collection.leaves}
 
 

@@ -87,6 +87,10 @@ class Rows:
         subset._ancestors = [(self, index), *((rows, places[index]) for rows, places in self._ancestors)]
         return subset
 
+    def positions_in(self, ancestor: Rows) -> np.ndarray:
+        """Where these rows are among those that they were taken from."""
+        return next(index for rows, index in [(self, np.arange(len(self))), *self._ancestors] if rows is ancestor)
+
     def by_file(self) -> Iterator[tuple[DelphesFile, slice]]:
         """Each file that has rows, with those rows."""
         bounds = self.bounds.tolist()
@@ -136,7 +140,8 @@ class Rows:
         for file, rows in parts:
             pieces += file.read(leaf, self.entry[rows], sizes[rows])
 
-        item_bytes = leaf.dtype.itemsize * math.prod(leaf.shape)
+        shape = (*leaf.shape[:-1], leaf.padding + leaf.shape[-1]) if leaf.padding else leaf.shape
+        item_bytes = leaf.dtype.itemsize * math.prod(shape)
         offsets = _offsets_from_sizes(sizes, item_bytes)
         known = self._offsets.setdefault(collection, offsets)
         if offsets[-1] * item_bytes != sum(map(len, pieces)) or not np.array_equal(known, offsets):
@@ -146,4 +151,5 @@ class Rows:
                 "Copy or simulate the file again, or take it off the card."
             )
         stored = leaf.dtype.newbyteorder(">")
-        return np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(-1, *leaf.shape)
+        values = np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(-1, *shape)
+        return np.ascontiguousarray(values[..., leaf.padding :])

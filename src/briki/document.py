@@ -1,6 +1,6 @@
 """YAML as users type it, validated into settings, with errors that give the file, line and key."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -80,6 +80,11 @@ class Document:
         line = f", line {self._lines[written]}" if written else ""
         where = f"{'.'.join(map(str, keys))}: " if keys else ""
         return BrikiError(f"{self.path}{line}: {where}{message}")
+
+    def require_known(self, keys: Keys, name: str, valid: Collection[str], kind: str) -> None:
+        """Stop unless the `name` written at `keys` is one of the `valid` names of its `kind`."""
+        if name not in valid:
+            raise self.error(keys, f"there is no {kind} {name!r}. {nearest(name, sorted(valid))}")
 
     def validate(self, kind: type[T], value: Any, at: Keys = ()) -> T:
         """Turn `value`, which stands at the keys `at`, into a `kind`."""

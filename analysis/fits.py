@@ -1,0 +1,189 @@
+"""Expected 95% limits from the shape of a score, in one region or several (arXiv:1906.02810, section 3.4)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import expit, logit
+
+from briki.analysis.blocks import LimitSettings
+from briki.analysis.scored import MAX_RELATIVE_ERROR, Background, Channel, Samples, require_supported, summed
+
+CHI2_95 = 3.84
+_GRID = 400
+_TINY = 1e-7  # the nearest that a single-precision score comes to 1
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A limit, the simulation's statistical error on it, and its spread over repeated trainings.
+
+    It is None if no signal is left.
+    """
+
+    limit_fb: float | None
+    limit_error_fb: float | None
+    limit_spread_fb: float | None = None
+
+
+@dataclass(frozen=True)
+class BinnedFit(Fit):
+    """The same under both readings of the background error, and each region's bin edges."""
+
+    per_bin_fb: float | None = None
+    normalisation_fb: float | None = None
+    edges: tuple[list[float], ...] = ()
+
+
+class Bins(NamedTuple):
+    """The signal yield per fb and the background yield in each bin, with the simulation's variances."""
+
+    s: np.ndarray
+    s_variance: np.ndarray
+    b: np.ndarray
+    b_variance: np.ndarray
+
+
+def _joined(parts: Sequence[Bins]) -> Bins:
+    return Bins(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _filled(channel: Channel, cuts: np.ndarray) -> Bins:
+    """The test events between successive falling `cuts`."""
+    _, s, s_variance = np.diff(summed(channel.signal, cuts), axis=1)
+    b, variances = Background(channel.background, cuts).between(np.arange(len(cuts) - 1), np.arange(1, len(cuts)))
+    return Bins(s / channel.cross_section_fb, s_variance / channel.cross_section_fb**2, b, variances.sum(axis=0))
+
+
+def _quantiles(samples: Samples, shares: np.ndarray) -> np.ndarray:
+    """The scores above which these shares of the yield lie."""
+    scores = np.unique(np.concatenate([[0], *(sample.score for sample in samples.values())]))[::-1]
+    above = np.maximum.accumulate(summed(samples, scores)[1])
+    return scores[np.minimum(np.searchsorted(above, shares * above[-1]), len(scores) - 1)]
+
+
+def _open_ended(inner: np.ndarray) -> np.ndarray:
+    """Falling cuts whose outer bins reach to infinity."""
+    return np.concatenate([[np.inf], np.unique(inner)[::-1], [-np.inf]])
+
+
+def merged_cuts(channel: Channel, bins: int, binning: str) -> np.ndarray:
+    """Falling bin edges, merged from the top until each bin has ten effective background events in both splits."""
+    require_supported(channel.background)
+    shares = np.arange(1, bins) / bins
+    cuts = _open_ended(shares if binning == "uniform" else _quantiles(channel.validation, shares))
+    splits, last = [Background(samples, cuts) for samples in (channel.validation, channel.background)], len(cuts) - 1
+    kept = [0]
+    for lower in range(1, last):
+        if all(split.supported(np.array([kept[-1], lower]), np.array([lower, last])).all() for split in splits):
+            kept.append(lower)
+    return cuts[[*kept, last]]
+
+
+def _chi2(bins: Bins, error: float, correlated: bool, exact_shape: bool) -> tuple[float, float]:
+    """sᵀV⁻¹s for 1 fb, and the simulation's variance of it. V is diag(b + Σw²) plus the systematic error."""
+    s, b = bins.s, bins.b
+    diagonal = b + (0 if exact_shape else bins.b_variance) + (0 if correlated else (error * b) ** 2)
+    x = s / diagonal
+    if correlated:  # V also has error² b bᵀ, which the Sherman-Morrison formula inverts
+        x -= b / diagonal * error**2 * (b @ x) / (1 + error**2 * (b @ (b / diagonal)))
+    slope_in_b = x**2 + 2 * error**2 * x * (x @ b if correlated else x * b)
+    return s @ x, (2 * x) ** 2 @ bins.s_variance + slope_in_b**2 @ bins.b_variance
+
+
+def _chi2_limit(
+    regions: Sequence[Bins], error: float, correlated: bool, exact_shape: bool = False
+) -> tuple[float, float]:
+    """The cross section at which the regions' χ² add up to 3.84, and its relative statistical error."""
+    chi2, variance = np.sum([_chi2(bins, error, correlated, exact_shape) for bins in regions], axis=0)
+    return float(np.sqrt(CHI2_95 / chi2)), float(np.sqrt(variance) / (2 * chi2))
+
+
+def binned_fit(channels: Sequence[Channel], settings: LimitSettings) -> BinnedFit:
+    """The χ² limit. Per bin, χ² = μ² Σ s² / (b + δ² b² + Σw²); or δ is the error on each region's normalisation."""
+    cuts = [merged_cuts(channel, settings.bins, settings.binning) for channel in channels]
+    edges = tuple(np.clip(some[::-1], 0, 1).tolist() for some in cuts)
+    regions = [_filled(*pair) for pair in zip(channels, cuts, strict=True)]
+    if _joined(regions).s.sum() <= 0:
+        return BinnedFit(None, None, edges=edges)
+    per_bin, normalisation = (_chi2_limit(regions, settings.background_error, reading) for reading in (False, True))
+    limit, error = per_bin if settings.correlation == "per-bin" else normalisation
+    return BinnedFit(limit, limit * error, None, per_bin[0], normalisation[0], edges)
+
+
+def _kernel_grid(samples: Samples) -> tuple[np.ndarray, float]:
+    """Falling cuts, even in logit(score), over the background's range; and Silverman's bandwidth in their steps."""
+    low, q1, q3, high = logit(np.clip(_quantiles(samples, np.array([1, 0.75, 0.25, 1e-12])), _TINY, 1 - _TINY))
+    if not q3 > q1:
+        return _open_ended(np.empty(0)), 0
+    _, (total,), (squares,) = summed(samples, np.array([-np.inf]))
+    bandwidth = 0.9 * (q3 - q1) / 1.34 * (total**2 / squares) ** -0.2
+    points = int(np.clip(5 * (high - low) / bandwidth, _GRID, 10 * _GRID))
+    return _open_ended(expit(np.linspace(low, high, points))), bandwidth * (points - 1) / (high - low)
+
+
+def densities(channel: Channel) -> Bins:
+    """Gaussian kernel estimates in logit(score), as many narrow bins. Signal and background share one kernel.
+
+    They reach only as far as the kernel covers ten effective background events. Each tail beyond is one bin.
+    """
+    require_supported(channel.background)
+    cuts, width = _kernel_grid(channel.validation)
+    last = len(cuts) - 1
+    inner, usable = np.arange(1, last - 1), np.ones(max(last - 2, 0), bool)
+    for samples in (channel.validation, channel.background) if len(inner) else ():
+        _, total, squares = np.diff(summed(samples, cuts[1:-1]), axis=1)
+        local = gaussian_filter1d(total, width, mode="constant")
+        noise = gaussian_filter1d(squares, width / np.sqrt(2), mode="constant") / (2 * np.sqrt(np.pi) * width)
+        tails = Background(samples, cuts)
+        usable &= np.sqrt(np.abs(noise)) < MAX_RELATIVE_ERROR * local
+        usable &= tails.supported(0, inner) & tails.supported(inner + 1, last)
+    starts, stops = np.flatnonzero(np.diff(usable, prepend=False, append=False)).reshape(-1, 2).T + 1
+    if not len(starts):
+        return _filled(channel, cuts[[0, last]])
+
+    # A stretch between two smooth ones is one bin too, and takes in the next if it is too thin alone.
+    tested = Background(channel.background, cuts)
+    parts, done = [], 0
+    for start, stop in zip(starts, stops, strict=True):
+        if tested.supported(done, start)[0] and tested.supported(start, stop)[0]:
+            fine = cuts[start : stop + 1]
+            raw = _filled(channel, fine)
+            raw = raw._replace(b_variance=np.diff(summed(channel.background, fine)[2]))
+            smooth = Bins(*(gaussian_filter1d(part, width, mode="reflect") for part in raw))
+            if (smooth.b > 0).all():
+                parts += [_filled(channel, cuts[[done, start]]), smooth]
+                done = stop
+    return _joined([*parts, _filled(channel, cuts[[done, last]])])
+
+
+def asimov_statistic(signal: np.ndarray, background: np.ndarray, error: float) -> float:
+    """−2 ln of the extended likelihood ratio on background-only Asimov data, profiled over its normalisation θ.
+
+    It is the least of 2 ∫ [s + (θ − 1) b − b ln(θ + s/b)] + ((θ − 1) / `error`)².
+    """
+
+    def statistic(shift: float) -> float:
+        excess = signal / background + shift
+        return float(2 * background @ (excess - np.log1p(excess)) + ((shift / error) ** 2 if error else 0))
+
+    if not error:
+        return statistic(0)
+    return float(minimize_scalar(statistic, bounds=(-1 + 1e-9, 0), method="bounded", options={"xatol": 1e-12}).fun)
+
+
+def unbinned_fit(channels: Sequence[Channel], settings: LimitSettings) -> Fit:
+    """The cross section at which the regions' `asimov_statistic` add up to 3.84."""
+    regions, error = [densities(channel) for channel in channels], settings.background_error
+    if _joined(regions).s.sum() <= 0:
+        return Fit(None, None)
+
+    def statistic(fb: float) -> float:
+        return sum(asimov_statistic(fb * np.maximum(bins.s, 0), bins.b, error) for bins in regions)
+
+    guess, relative_error = _chi2_limit(regions, error, correlated=True, exact_shape=True)
+    limit = brentq(lambda fb: statistic(fb) - CHI2_95, 0, 1e3 * guess, rtol=1e-9)
+    return Fit(float(limit), float(limit * relative_error))

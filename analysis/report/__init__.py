@@ -1,0 +1,53 @@
+"""The last stage: one self-contained HTML page of all that the output folder holds for the card."""
+
+from pathlib import Path
+
+from briki import __version__
+from briki.analysis.card import Card, load_card
+from briki.analysis.channels import discriminants
+from briki.analysis.limits import Limit, compute_limits
+from briki.analysis.networks import load_network
+from briki.analysis.report.networks import networks_section
+from briki.analysis.report.page import Section, render, styled
+from briki.analysis.report.reach import limits_section
+from briki.analysis.report.selection import region_section, samples_section
+from briki.analysis.score import open_scores
+from briki.analysis.select import open_events
+from briki.analysis.summary import cutflow_of
+from briki.atomic import owning, replacing
+from briki.errors import BrikiError, OutOfDateError
+
+
+def report(card: str | Path | Card, output: str | Path) -> Path:
+    """Write `report.html` in the folder `output`. Where a stage has no result for this card, the page says why."""
+    card, output = load_card(card), Path(output).expanduser()
+    with owning(output), styled():
+        events = scores = sources = None
+        limits: list[Limit] = []
+        gaps: list[BrikiError] = []
+        try:
+            events = open_events(card, output)
+        except OutOfDateError as error:
+            gaps.append(error)
+        try:
+            card.require_networks()
+            scores = open_scores(card, output)
+            sources = [source for source in discriminants(card, scores, events) if source.channels]
+            limits = compute_limits(card, sources)
+        except BrikiError as error:
+            gaps.append(error)
+        store = events or scores
+        if store is None:
+            raise gaps[0]
+
+        sections: list[Section] = [limits_section(card, limits)] if limits else []
+        if scores and sources:
+            records = {name: load_network(card, output, name).records for name in card.networks}
+            sections.append(networks_section(card, scores, records, sources, limits))
+        if events:
+            sections += [region_section(card, events, region, rows) for region, rows in cutflow_of(events).items()]
+        subtitle = f"{card.luminosity:g} fb⁻¹ · {card.path.name} · briki {__version__}"
+        page = render(card.search, subtitle, list(map(str, gaps)), [*sections, samples_section(card, store)])
+        with replacing(output / "report.html") as draft:
+            draft.write_text(page, "utf-8")
+    return output / "report.html"

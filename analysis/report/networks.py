@@ -1,0 +1,167 @@
+"""The report on networks: how they were trained, how well they separate, and what they learned."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mplhep
+import numpy as np
+from matplotlib.figure import Figure
+
+from briki.analysis.card import Card
+from briki.analysis.channels import Discriminant
+from briki.analysis.limits import Limit
+from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes
+from briki.analysis.scored import Channel, roc_curve
+from briki.analysis.store import Store
+from briki.analysis.summary import score_histogram
+from briki.analysis.tables import TextTable, describe, with_error
+
+Record = Mapping[str, Any]
+
+
+def _layers(recipe: Record) -> str:
+    widths = recipe["feature_layers"]
+    if recipe["architecture"] != "dense" or not widths:
+        return recipe["architecture"]
+    return f"{len(widths)}×{widths[0]}" if len(set(widths)) == 1 else ", ".join(map(str, widths))
+
+
+def _summary(records: Mapping[str, Sequence[Record]]) -> TextTable:
+    """Each network's settings and accuracy. With repeats, the epoch is the first's and the accuracy their mean."""
+    rows = []
+    for name, (first, *_) in records.items():
+        recipe, planing = first["recipe"], first["planing"]
+        window = planing and f"{'flat' if planing['flatten'] else 'window'} in {planing['variable']}"
+        accuracy = 100 * float(np.mean([record["test_accuracy"] for record in records[name]]))
+        words = [name, first["feature_set"] or "", window or "", _layers(recipe)]
+        numbers = [recipe["learning_rate"], recipe["dropout"], recipe["batch_size"], first["best_epoch"]]
+        events = f"{first['events']['training']:,}"
+        rows.append(
+            [*words, *(f"{n:g}" for n in numbers), events, with_error(accuracy, 100 * first["test_accuracy_error"])]
+        )
+    headings = ["network", "features", "planing", "layers", "learning rate", "dropout", "batch", "kept epoch"]
+    return TextTable([*headings, "training events", "test accuracy [%]"], rows, labels=4)
+
+
+def _roc(title: str, curves: Sequence[tuple[str, Channel, Limit | None]]) -> Figure:
+    """Background rejection against signal efficiency, with a dot at a counting limit's cut."""
+    figure, axes = new_axes(xlabel="signal efficiency", ylabel="background rejection", yscale="log", xlim=(0, 1))
+    axes.set_title(literal(title))
+    for label, channel, limit in curves:
+        if curve := roc_curve(channel.signal, channel.background):
+            signal, background = curve
+            text = literal(f"{label} (AUC {np.trapezoid(*curve):.3f})")
+            (line,) = axes.plot(signal[background > 0], 1 / background[background > 0], label=text)
+            if limit and (c := limit.counting):
+                point = c.signal_yield / c.signal_before_cut, c.background_before_cut / c.background_yield
+                axes.plot(*point, "o", color=line.get_color())
+    add_legend(axes)
+    return figure
+
+
+def _add_roc_curves(section: Section, sources: Sequence[Discriminant], limits: Sequence[Limit]) -> None:
+    """A figure for each hypothesis that compares the scores; or with one score, one that compares hypotheses."""
+    found = {(limit.network, limit.region, describe(limit.signal)): limit for limit in limits}
+    compare_scores = len({source.entry for source in sources}) > 1
+    figures: dict[str, list[tuple[str, Channel, Limit | None]]] = {}
+    for source in sources:
+        for signal, channels in source.channels:
+            words = describe(signal)
+            title, label = (words, source.entry) if compare_scores else (source.entry, words)
+            limit = found.get((source.entry, source.region, words))
+            figures.setdefault(f"{source.region}: {title}", []).append((label, channels[0], limit))
+    for title, curves in figures.items():
+        dots = " A dot is the counting limit's cut." * any(limit and limit.counting for _, _, limit in curves)
+        section.figure(_roc(title, curves), f"ROC curves on test events.{dots}")
+
+
+def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
+    """Stacked backgrounds, each signal, and the cut."""
+    plan, edges = card.networks[name], np.linspace(0, 1, 26)
+
+    def sums(samples: list[str]) -> np.ndarray:
+        filled = [score_histogram(scores, name, sample) for sample in samples]
+        return np.sum([(h.values(), h.variances()) for h in filled], axis=0).reshape(2, len(edges) - 1, -1).sum(axis=2)
+
+    figure, axes = new_axes()
+    backgrounds = {literal(sample): sums([sample])[0] for sample in card.backgrounds(plan.region)}
+    signals = {literal(describe(signal)): sums(samples) for signal, samples in plan.signals}
+    colours = [BACKGROUND_COLOURS[i % len(BACKGROUND_COLOURS)] for i in range(len(backgrounds))]
+    stack = list(backgrounds.values())
+    mplhep.histplot(stack, edges, ax=axes, stack=True, histtype="fill", label=list(backgrounds), color=colours)
+    for place, (label, (yields, variances)) in enumerate(signals.items()):
+        mplhep.histplot(yields, edges, ax=axes, yerr=np.sqrt(variances), label=label, color=f"C{place}")
+    if cut:
+        axes.axvline(cut, color="black", linestyle="--", linewidth=1, label="cut")
+    axes.set(xlabel="score", ylabel="expected events", xlim=(0, 1))
+    every = np.concatenate([np.sum(stack, axis=0), *(yields for yields, _ in signals.values())])
+    if (every > 0).any():
+        low, high = every[every > 0].min() / 2, every.max() * 2
+        axes.set(yscale="log", ylim=(low, high * (high / low) ** 0.3))
+    add_legend(axes)
+    return figure
+
+
+def _learning_curves(record: Record) -> Figure:
+    figure = Figure((6.4, 4.8), layout="constrained")
+    epochs = np.arange(1, len(record["history"]) + 1)
+    for axes, measure in zip(figure.subplots(2, sharex=True), ("loss", "accuracy"), strict=True):
+        for split in ("training", "validation"):
+            axes.plot(epochs, [epoch[f"{split}_{measure}"] for epoch in record["history"]], label=split)
+        axes.axvline(record["best_epoch"], color="black", linestyle="--", linewidth=1, label="kept")
+        axes.set_ylabel(measure)
+    figure.axes[0].legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+    figure.axes[1].set_xlabel("epoch")
+    return figure
+
+
+def _importance(record: Record) -> Figure:
+    figure = Figure((13, 5), layout="constrained")
+    places, names = np.arange(len(record["features"])), map(literal, record["features"])
+    measures = {"first_layer_weights": "weight $W_m$", "permutation_importance": "rise in loss"}
+    for axes, (key, label) in zip(figure.subplots(2, sharex=True), measures.items(), strict=True):
+        axes.bar(places, record["learned"][key])
+        axes.set(ylabel=label, xlim=(-1, len(places)))
+        axes.tick_params(axis="x", which="both", length=0)
+    figure.axes[1].set_xticks(places, list(names), rotation=90, fontsize=min(12, 800 / len(places)))
+    return figure
+
+
+def _details(card: Card, scores: Store, name: str, record: Record, limits: Sequence[Limit]) -> Section:
+    plan, section = card.networks[name], Section(name, folded=len(card.networks) > 2)
+    own = [limit for limit in limits if (limit.network, limit.region) == (plan.entry, plan.region)]
+    cuts = [lim.counting.score_cut for lim in own if lim.counting and lim.signal in (s for s, _ in plan.signals)]
+    section.figure(
+        _scores(card, scores, name, cuts[0] if cuts else None), "Scores of test events, scaled to the whole yield."
+    )
+    section.figure(_learning_curves(record), "Learning curves. The classes have equal weight.")
+    if learned := record.get("learned"):
+        caption = "Each input's weight in the first layer, and how much the validation loss rises when it is shuffled."
+        section.figure(_importance(record), caption)
+        rows = [[f"at the {when}", *(f"{v:.3g}" for v in learned[f"speeds_at_{when}"])] for when in ("start", "end")]
+        headings = ["", *(f"layer {i}" for i in range(1, len(rows[0])))]
+        section.table("Learning speed: the gradient of the loss in each layer's biases", TextTable(headings, rows))
+    if scan := sorted(record["scan"], key=lambda point: point["validation_loss"]):
+        rows = [
+            [f"{value:.4g}" if isinstance(value, float) else str(value) for value in point.values()] for point in scan
+        ]
+        points = Section(f"The {len(scan)} points of the scan", folded=True)
+        points.table("Best first", TextTable([key.replace("_", " ") for key in scan[0]], rows, labels=0))
+        section.section(points)
+    return section
+
+
+def networks_section(
+    card: Card,
+    scores: Store,
+    records: Mapping[str, Sequence[Record]],
+    sources: Sequence[Discriminant],
+    limits: Sequence[Limit],
+) -> Section:
+    """All networks side by side, then each in detail. Figures show a network's first training."""
+    section = Section("Networks")
+    section.table("Settings and accuracy", _summary(records))
+    _add_roc_curves(section, sources, limits)
+    for name, (first, *_) in records.items():
+        section.section(_details(card, scores, name, first, limits))
+    return section

@@ -1,0 +1,48 @@
+"""Labelled events, and the weights that they are trained with. Importing this needs no torch."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+_EVALUATION_BATCH = 512
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled events. Each of `inputs` makes a batch from positions, so images can stay sparse till then."""
+
+    inputs: Mapping[str, Callable[[np.ndarray], np.ndarray]]
+    is_signal: np.ndarray
+    weights: np.ndarray
+
+    def batches(self, size: int = _EVALUATION_BATCH, order: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """The positions of each batch."""
+        order = np.arange(len(self.weights)) if order is None else order
+        return iter(np.array_split(order, math.ceil(len(order) / size)))
+
+
+def balanced_weights(yields: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """Weights of mean 1 that give half to the background (group 0) and equal shares to the hypotheses.
+
+    >>> balanced_weights(np.array([1.0, 3.0, 5.0, 0.1]), np.array([0, 0, 1, 2]))
+    array([0.5, 1.5, 1. , 1. ])
+    """
+    totals = np.bincount(group, yields)
+    hypotheses = max(1, int(np.count_nonzero(totals[1:] > 0)))
+    shares = np.where(totals[group] > 0, np.where(group == 0, 0.5, 0.5 / hypotheses), 0)
+    return len(yields) * shares * yields / np.where(totals > 0, totals, 1)[group]
+
+
+def planed_weights(weights: np.ndarray, is_signal: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """Weights of mean 1 whose sum is the same in each class and bin. A bin that one class lacks gets none.
+
+    >>> planed_weights(np.array([1.0, 3, 9, 2, 2]), np.array([0, 0, 1, 1, 0]), np.array([0, 0, 0, 1, 2]))
+    array([0.625, 1.875, 2.5  , 0.   , 0.   ])
+    """
+    sums = np.zeros((bins.max(initial=0) + 1, 2))
+    np.add.at(sums, (bins, is_signal.astype(int)), weights)
+    shared = sums.min(axis=1) > 0
+    factors = np.divide(len(weights), 2 * shared.sum() * sums, out=np.zeros_like(sums), where=shared[:, None])
+    return weights * factors[bins, is_signal.astype(int)]

@@ -1,0 +1,52 @@
+"""What a dense network learned (arXiv:1906.02810, section 4.2)."""
+
+from dataclasses import replace
+
+import numpy as np
+from torch import nn
+
+from briki.models.classifier import Classifier
+from briki.models.examples import Examples
+from briki.models.training import batch_sums, evaluate
+
+_MOST_EVENTS = 20_000
+_SHUFFLES = 3
+
+
+def _layers(model: Classifier) -> list[nn.Linear]:
+    return [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
+
+
+def learning_speeds(model: Classifier, examples: Examples) -> list[float]:
+    """Eq. 9: for each hidden layer, the length of the mean loss's gradient with respect to its biases."""
+    model.eval().zero_grad()
+    for batch in examples.batches():
+        (batch_sums(model, examples, batch)[0] / examples.weights.sum()).backward()
+    speeds = [float(layer.bias.grad.norm()) for layer in _layers(model)[:-1] if layer.bias.grad is not None]
+    model.zero_grad()
+    return speeds
+
+
+def first_layer_weights(model: Classifier) -> list[float]:
+    """Eqs. 10 and 11: the length of each standardised input's weights in the first layer, summing to 1.
+
+    An input that the network ignores keeps its first random weights, so this has a floor.
+    """
+    lengths = _layers(model)[0].weight.detach().norm(dim=0)
+    return (lengths / lengths.sum()).tolist()
+
+
+def permutation_importance(model: Classifier, examples: Examples) -> list[float]:
+    """For each input, how much the mean loss rises when it is shuffled among the events."""
+    random = np.random.default_rng(0)
+    chosen = random.permutation(len(examples.weights))[:_MOST_EVENTS]
+    features = examples.inputs["features"](chosen)
+    some = Examples({"features": features.__getitem__}, examples.is_signal[chosen], examples.weights[chosen])
+
+    def loss_without(column: int) -> float:
+        shuffled = features.copy()
+        shuffled[:, column] = random.permutation(features[:, column])
+        return evaluate(model, replace(some, inputs={"features": shuffled.__getitem__}))[0]
+
+    intact = evaluate(model, some)[0]
+    return [float(np.mean([loss_without(i) for _ in range(_SHUFFLES)])) - intact for i in range(features.shape[1])]

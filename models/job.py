@@ -1,0 +1,88 @@
+"""One training as a task that any worker with torch can run. Importing this needs no torch."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from briki.errors import BrikiError
+from briki.models.examples import Examples
+from briki.models.recipe import Recipe
+
+
+class Splits(NamedTuple):
+    """A network's events. The test events only measure its accuracy."""
+
+    training: Examples
+    validation: Examples
+    test: Examples
+
+
+@dataclass(frozen=True)
+class Job:
+    """A training, with a `label` for messages. One with a `record` is exported, with that under `record_key`."""
+
+    label: str
+    recipe: Recipe
+    splits: Splits
+    record_key: str
+    record: Mapping[str, Any] | None = None
+    threads: int | None = None
+
+
+class Trained(NamedTuple):
+    """The lowest validation loss, the epochs that were run, and the ONNX file if one was asked for."""
+
+    validation_loss: float
+    epochs: int
+    model: bytes
+
+
+def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
+    from briki.models import insight
+    from briki.models.export import to_onnx
+    from briki.models.training import evaluate, fit, untrained
+
+    training, validation, test = job.splits
+    model, history = fit(job.recipe, training, validation, after_epoch)
+    best = int(np.argmin([epoch.validation_loss for epoch in history]))
+    if job.record is None:
+        return Trained(history[best].validation_loss, len(history), b"")
+
+    accuracy = evaluate(model, test)[1]
+    effective = test.weights.sum() ** 2 / np.square(test.weights).sum()
+    record = {
+        **job.record,
+        "recipe": job.recipe.model_dump(),
+        "events": {name: len(examples.weights) for name, examples in job.splits._asdict().items()},
+        "history": [epoch._asdict() for epoch in history],
+        "best_epoch": best + 1,
+        "test_accuracy": accuracy,
+        "test_accuracy_error": float(np.sqrt(max(accuracy * (1 - accuracy), 0) / effective)),
+    }
+    if not job.recipe.uses_image:
+        record["learned"] = {
+            "speeds_at_start": insight.learning_speeds(untrained(job.recipe, training), training),
+            "speeds_at_end": insight.learning_speeds(model, training),
+            "first_layer_weights": insight.first_layer_weights(model),
+            "permutation_importance": insight.permutation_importance(model, validation),
+        }
+    exported = to_onnx(model, validation, {job.record_key: json.dumps(record)})
+    return Trained(history[best].validation_loss, len(history), exported)
+
+
+def run_job(job: Job, after_epoch: Callable[[], None] = lambda: None) -> Trained:
+    """Train a network. torch's random state and number of threads are left as they were."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(job.threads or threads)
+    try:
+        with torch.random.fork_rng():
+            return _train(job, after_epoch)
+    except BrikiError as error:
+        raise BrikiError(f"{job.label}: {error}") from None
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,133 @@
+"""Large-radius jets: reclustered from particle flow with FastJet and trimmed, or as the file stores them.
+
+Either way a jet has the fields `pt`, `eta`, `phi`, `mass`, `tau21`, `tau32` and `slot`. As in Delphes, the
+momentum is that after trimming, and N-subjettiness is that of the whole jet (one-pass kT axes, β = 1).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import vector
+from numba import njit
+
+from briki.processors import lazy
+from briki.processors.definitions import FatJets
+from briki.processors.lazy import Field, Flat
+from briki.processors.objects import BadEventError, row_of
+
+_SECTORS = 64
+
+
+@njit(cache=True)
+def _sector_sums(offsets: np.ndarray, pt: np.ndarray, phi: np.ndarray, sums: np.ndarray) -> None:
+    for event in range(len(sums)):
+        for i in range(offsets[event], offsets[event + 1]):
+            sums[event, int((phi[i] + math.pi) * (_SECTORS / (2 * math.pi))) % _SECTORS] += pt[i]
+
+
+def hardest_possible(flow: Sequence[Flat]) -> np.ndarray:
+    """For each event, a pT in GeV that no jet can exceed, whatever the algorithm.
+
+    A jet's pT is the sum of its particles' pT along its axis, so at most the sum of all positive projections
+    on that axis. Each angle between two sectors is taken at its smallest.
+    """
+    sums = np.zeros((len(flow[0].offsets) - 1, _SECTORS))
+    for part in flow:
+        _sector_sums(part.offsets, part.values("pt"), part.values("phi"), sums)
+    apart = np.abs(np.subtract.outer(np.arange(_SECTORS), np.arange(_SECTORS)))
+    angle = np.maximum(np.minimum(apart, _SECTORS - apart) - 1, 0) * (2 * math.pi / _SECTORS)
+    return np.einsum("es,sa->ea", sums, np.maximum(np.cos(angle), 0)).max(axis=1)
+
+
+@njit(cache=True)
+def _cartesian(offsets: np.ndarray, polar: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and (px, py, pz, E) of the particles of some `events`, from every row of `offsets`."""
+    joined = np.zeros(len(events) + 1, np.int64)
+    momenta = np.empty((4, (offsets[:, events + 1] - offsets[:, events]).sum()))
+    filled = 0
+    for place, event in enumerate(events):
+        for source in range(len(offsets)):
+            for i in range(offsets[source, event], offsets[source, event + 1]):
+                pt, phi, mass = np.float64(polar[0, i]), np.float64(polar[2, i]), np.float64(polar[3, i])
+                growth = math.exp(np.float64(polar[1, i]))
+                pz = pt * (growth - 1 / growth) / 2
+                momenta[0, filled], momenta[1, filled] = pt * math.cos(phi), pt * math.sin(phi)
+                momenta[2, filled], momenta[3, filled] = pz, math.sqrt(pt**2 + pz**2 + mass**2)
+                filled += 1
+        joined[place + 1] = filled
+    return joined, momenta
+
+
+def _clustered(offsets: np.ndarray, momenta: np.ndarray, algorithm: str, radius: float) -> Any:
+    import fastjet
+
+    fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta]
+    particles = ak.contents.RecordArray(fields, ["px", "py", "pz", "E"])
+    lists = ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), particles))
+    return fastjet.ClusterSequence(lists, fastjet.JetDefinition(getattr(fastjet, f"{algorithm}_algorithm"), radius))
+
+
+def _jets(offsets: np.ndarray, momenta: np.ndarray, slots: np.ndarray, taus: Callable[[], np.ndarray]) -> ak.Array:
+    """Jets from their (px, py, pz, E), and a function that gives their τ1, τ2 and τ3."""
+    p4: Any = vector.array(dict(zip(("px", "py", "pz", "E"), momenta, strict=True)))
+    taus = cache(taus)
+
+    def ratio(n: int) -> np.ndarray:
+        above, below = taus()[:, n - 1], taus()[:, n - 2]
+        return np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
+
+    def coordinate(name: str) -> Field:
+        return Field(lambda: np.asarray(getattr(p4, name)), float)
+
+    fields = {name: coordinate(name) for name in ("pt", "eta", "phi", "mass")}
+    fields |= {"tau21": Field(lambda: ratio(2), float), "tau32": Field(lambda: ratio(3), float)}
+    return lazy.lists(offsets, fields | {"slot": Field(lambda: slots, np.int64)}, "PtEtaPhiMLorentzVector")
+
+
+def recluster(collections: Sequence[ak.Array], settings: FatJets) -> ak.Array:
+    """The anti-kT jets of some particles that are above `settings.pt` before trimming, in no set order."""
+    flow = [Flat.of(particles) for particles in collections]
+    counts = np.zeros(len(collections[0]), np.int64)
+    events = np.flatnonzero(~(hardest_possible(flow) < settings.pt))
+    if len(events):
+        polar = np.stack([np.concatenate([p.values(name) for p in flow]) for name in ("pt", "eta", "phi", "mass")])
+        offsets, momenta = _cartesian(Flat.stacked_offsets(flow), polar, events)
+        if not np.isfinite(momenta).all():
+            row = events[row_of(offsets, np.isfinite(momenta).all(axis=0).argmin())]
+            raise BadEventError(row, "a particle-flow momentum is not finite")
+        members = _clustered(offsets, momenta, "antikt", settings.radius).constituent_index(settings.pt)
+        counts[events] = ak.num(members)
+    jet_offsets = np.concatenate([[0], np.cumsum(counts)])
+    if not counts.any():
+        return _jets(jet_offsets, np.zeros((4, 0)), np.zeros(0, np.int64), lambda: np.zeros((0, 3)))
+
+    constituents = Flat.of(ak.flatten(members + offsets[:-1]))
+    momenta = momenta[:, constituents.values()]
+    jets = np.add.reduceat(momenta, constituents.offsets[:-1], axis=1)
+    pt = np.hypot(jets[0], jets[1])
+    event = np.repeat(np.arange(len(counts)), counts)
+    slots = np.argsort(np.lexsort((-pt, event))) - jet_offsets[event]
+
+    subjets = _clustered(constituents.offsets, momenta, "kt", settings.trim_radius)
+    if settings.trimmed:
+        found = Flat.of(subjets.inclusive_jets(settings.trim_fraction * settings.pt))
+        owner = np.repeat(np.arange(len(pt)), np.diff(found.offsets))
+        parts = [found.values(name) for name in ("px", "py", "pz", "E")]
+        kept = np.hypot(parts[0], parts[1]) >= settings.trim_fraction * pt[owner]
+        jets = np.array([np.bincount(owner, part * kept, len(pt)) for part in parts], float)
+    return _jets(jet_offsets, jets, slots, lambda: ak.to_numpy(subjets.njettiness(njets=[1, 2, 3], R0=settings.radius)))
+
+
+def from_stored(jets: ak.Array, settings: FatJets, leaf: Callable[[str, str], np.ndarray]) -> ak.Array:
+    """A file's own jets. `leaf` gives a leaf of theirs that the named Delphes setting must have filled."""
+    flat = Flat.of(jets)
+    if settings.trimmed:
+        momenta = leaf("TrimmedP4", "ComputeTrimming")[:, 0].T
+    else:
+        p4: Any = vector.array({name: flat.values(name).astype(float) for name in ("pt", "eta", "phi", "mass")})
+        momenta = np.array([p4.px, p4.py, p4.pz, p4.E])
+    return _jets(flat.offsets, momenta, flat.values("slot"), lambda: leaf("Tau", "ComputeNsubjettiness").astype(float))
