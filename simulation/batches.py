@@ -10,7 +10,7 @@ from pathlib import Path
 
 from briki.atomic import replacing, write_json
 from briki.errors import BrikiError
-from briki.simulation import lhe, madgraph
+from briki.simulation import lhe, madgraph, madspin
 from briki.simulation.definitions import Recipe, Sample
 from briki.simulation.programs import failure
 from briki.simulation.shower import OUTPUT, Tallies, detect, shower
@@ -121,12 +121,13 @@ def _make(batch: Batch, tools: Tools, scratch: Path, log: Path) -> tuple[float, 
     if recipe.hepmc:
         return 0, detect(recipe, batch.seed, tools, scratch, log)
     if recipe.lhe:
-        source, first, header = Path(recipe.lhe), batch.first, lhe.read_header(Path(recipe.lhe))
+        source, first = Path(recipe.lhe), batch.first
     else:
-        first = 0
-        source, header = madgraph.generate(recipe, batch.events, batch.seed, tools, scratch, log)
-    events = scratch / "events.lhe"
-    lhe.copy_events(source, events, first, batch.events)
+        source, first = madgraph.generate(recipe, batch.events, batch.seed, tools, scratch, log), 0
+    if recipe.decays or recipe.spin_correlations:
+        source = madspin.decay(recipe, source, batch.seed, tools, scratch, log)
+    header, events = lhe.read_header(source), scratch / "events.lhe"
+    lhe.write_events(events, *lhe.read_events(source, first, batch.events))
     tallies = shower(recipe, header, events, batch.seed, tools, scratch, log)
     if tallies.events < 0.99 * lhe.count_events(events) - 10:
         raise failure(f"Pythia could use only {tallies.events} of the events", log)

@@ -31,6 +31,14 @@ def _luminosity(given: str) -> str:
     return given
 
 
+def _parameter(given: Any) -> float | str:
+    """A number, or `auto` for a width that MadGraph is to calculate."""
+    try:
+        return "auto" if str(given).lower() == "auto" else float(str(given))
+    except ValueError:
+        raise ValueError(f"{given!r} is not a plain number. Write it like '172.5', in GeV, or 'auto'.") from None
+
+
 def _whole(given: Any) -> Any:
     """Let a count be written as 1e5."""
     return float(given) if isinstance(given, str) and re.fullmatch(r"[\d.]+[eE]\+?\d", given) else given
@@ -73,7 +81,7 @@ class Recipe(Settings):
     hepmc: str | None = None
     model: str = "sm"
     energy: Annotated[GeV, Field(ge=100)] | None = None
-    parameters: dict[Key, float] = Field(default_factory=dict)
+    parameters: dict[Key, Annotated[float | str, BeforeValidator(_parameter)]] = Field(default_factory=dict)
     run: dict[Key, RunValue] = Field(default_factory=dict)
     decays: Annotated[tuple[Decay, ...], _listed] = ()
     spin_correlations: bool = False

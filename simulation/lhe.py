@@ -1,6 +1,7 @@
 """What briki needs from Les Houches event files."""
 
 import gzip
+import math
 import re
 import zlib
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 
 from briki.errors import BrikiError
+
+_END = "</LesHouchesEvents>"
 
 
 @dataclass(frozen=True)
@@ -55,20 +58,34 @@ def count_events(path: Path) -> int:
     events, closed = 0, False
     for line in lines_of(path):
         events += _opens_event(line)
-        closed |= "</LesHouchesEvents>" in line
+        closed |= _END in line
     if not (closed and events):
         raise BrikiError(f"{path}: is cut off or holds no events. Copy or generate it again.")
     return events
 
 
-def copy_events(source: Path, target: Path, first: int, count: int) -> None:
-    """Write a plain file with the header of `source` and `count` of its events, from number `first` on."""
+def read_events(path: Path, first: int = 0, count: float = math.inf) -> tuple[str, list[str]]:
+    """The text before the first event, and that of each of `count` events from number `first` on."""
+    blocks: list[list[str]] = [[]]
     index = -1
-    with target.open("w", encoding="latin-1") as stream:
-        for line in lines_of(source):
-            index += _opens_event(line)
-            if index >= first + count or "</LesHouchesEvents>" in line:
-                break
-            if index < 0 or index >= first:
-                stream.write(line)
-        stream.write("</LesHouchesEvents>\n")
+    for line in lines_of(path):
+        index += (opens := _opens_event(line))
+        if index >= first + count or _END in line:
+            break
+        if opens and index >= first:
+            blocks.append([])
+        if index < 0 or index >= first:
+            blocks[-1].append(line)
+    header, *events = map("".join, blocks)
+    return header, events
+
+
+def write_events(path: Path, header: str, events: list[str]) -> None:
+    """Write a plain file from the pieces that `read_events` gives."""
+    path.write_text("".join([header, *events, _END, "\n"]), "latin-1")
+
+
+def new_particles(event: str) -> tuple[int, ...]:
+    """The PDG codes of an event's outgoing particles from beyond the Standard Model, in order."""
+    codes = map(int, re.findall(r"(?m)^ *(-?\d+) +1 +\d+ +\d+ ", event))
+    return tuple(sorted(code for code in codes if abs(code) > 25))

@@ -22,7 +22,8 @@ _DELPHES = ("delphes=3.5.1", "pythia8=8.312", "gxx")
 # MadGraph 3.5 has format strings that newer Fortran run-time libraries refuse.
 _FORTRAN = ("python=3.11", "six", "gfortran", "libgfortran5<15", "binutils", "make")
 _MADGRAPH = "mg5amcnlo=3.5.7"
-# The sources of `shower` need no particular compiler, but its flags come from the ROOT in use.
+# A mismatch of string lengths makes this release's MadSpin use the model's defaults for every parameter.
+MADSPIN_FIX = ("MadSpin/src/lha_read_ms.f", "character*40", "character*20")
 _COMPILE = """g++ -O2 $(root-config --cflags) -I"$1/include" -I"$1" -I"$1/external" -I"$2/include" \
 "$3" -o "$4" -L"$1/lib" -L"$1" -L"$2/lib" -Wl,-rpath,"$1/lib:$1:$2/lib" \
 -lDelphes -lpythia8 -lEG $(root-config --libs)"""
@@ -96,6 +97,9 @@ def _install_madgraph(prefix: Path) -> None:
             "Check the network, or name your own MadGraph under 'tools'."
         ) from None
     _conda("install", prefix, url)
+    reader = prefix / "MG5_aMC" / MADSPIN_FIX[0]
+    with replacing(reader) as draft:  # a new file, since the old one is linked to micromamba's cache
+        draft.write_bytes(reader.read_bytes().replace(*map(str.encode, MADSPIN_FIX[1:])))
 
 
 def _digest(*parts: object) -> str:
@@ -119,7 +123,7 @@ def prepare_tools(madgraph: Path | None, delphes: Path | None, pythia: Path | No
     """Install the programs that are not given, and build the program that joins Pythia to Delphes."""
     search_path = []
     if madgraph is None:
-        prefix = _installed("MadGraph", (*_FORTRAN, _MADGRAPH), _install_madgraph)
+        prefix = _installed("MadGraph", (*_FORTRAN, _MADGRAPH, *MADSPIN_FIX), _install_madgraph)
         madgraph = prefix / "MG5_aMC"
         search_path.append(prefix / "bin")
     delphes = delphes or _installed("Delphes", _DELPHES, _install_delphes)

@@ -21,7 +21,7 @@ SCALARS = {
     "model": "doubly-charged",
     "process": "p p > s++ s--",
     "decays": ["s++ > w+ t b~", "s-- > w- t~ b"],
-    "parameters": {"MS": 500},
+    "parameters": {"MS": 500, "WT": "auto"},
     "k_factor": 1.15,
     "force": "same-sign",
     "events": 1000,
@@ -201,6 +201,7 @@ def test_hepmc_goes_straight_to_the_detector(definitions, tmp_path):
     [
         ({"process": "p p > t top"}, r"(?s)sample a: MadGraph.*The end of .*No particle top in model"),
         ({"parameters": {"MTOP": 170}}, "no free parameter 'MTOP'"),
+        ({"model": "rho", "process": "p p > rho z", "decays": "rho > t t~"}, "rho has spin"),
         ({"run": {"ptheavvy": 1}}, "Did you mean 'ptheavy'"),
         ({"model": "sm-no_bmass"}, "Did you mean 'no_b_mass'"),
         ({"process": None, "lhe": "toy.lhe", "pythia": {"Tune:ppp": 1}}, r"(?s)Tune:ppp.*refused a setting"),

@@ -47,6 +47,7 @@ def test_built_in_campaigns_cover_both_papers():
         ({"process": "p p > t t~ [QCD]"}, "not allowed"),
         ({"model": "sm; shell touch x"}, "not a UFO folder"),
         ({"parameters": {"MT": "scan:[1,2]"}}, "samples.a.parameters.MT"),
+        ({"parameters": {"MT": "nan"}}, "samples.a.parameters.MT"),
         ({"run": {"ptj": "1\nlaunch"}}, "not allowed"),
         ({"run": {"nevents": 5}}, "Use 'events'"),
         ({"pythia": {"Tune:pp": "1\ninclude = x"}}, "not allowed"),
@@ -106,11 +107,20 @@ def test_slices_of_an_event_file_hold_each_event_once(toy_lhe, tmp_path):
     zipped.write_bytes(gzip.compress(whole.read_bytes()))
     events = []
     for first, count in ((0, 3), (3, 3), (6, 3)):
-        lhe.copy_events(zipped, tmp_path / "part.lhe", first, count)
+        lhe.write_events(tmp_path / "part.lhe", *lhe.read_events(zipped, first, count))
         assert lhe.read_header(tmp_path / "part.lhe").cross_section == pytest.approx(12)
         assert lhe.count_events(tmp_path / "part.lhe") == min(count, 7 - first)
         events += (tmp_path / "part.lhe").read_text().removesuffix("</LesHouchesEvents>\n").split("<event>")[1:]
     assert events == whole.read_text().removesuffix("</LesHouchesEvents>\n").split("<event>")[1:]
+
+
+def test_events_are_told_apart_by_their_new_particles(toy_lhe):
+    (event,) = lhe.read_events(toy_lhe(1))[1]
+    assert lhe.new_particles(event) == ()
+    mixed = event.replace("\n6 1 1 2 501", "\n  9000002  1    1    2  501").replace(
+        "-6 1 1 2 0 504", "-9000001 1 1 2 0 0"
+    )
+    assert lhe.new_particles(mixed) == (-9000001, 9000002)
 
 
 def test_damaged_event_files_are_refused(toy_lhe, tmp_path):
