@@ -7,10 +7,14 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from briki.analysis.names import safe_name
 from briki.models.recipe import PAPER_SCAN, Recipe
 from briki.processors.definitions import Seed
+from briki.processors.variations import Fraction, Variation
 from briki.settings import Settings
 from briki.units import CrossSection, Luminosity, gev
 
 Hypothesis = dict[str, int | float | str]
+
+# The names that the CLs fit gives to parameters of its own.
+RESERVED_NAMES = STRENGTH, SIGNAL_NOISE = "mu", "signal statistics"
 
 
 def _name(name: str) -> str:
@@ -82,11 +86,14 @@ class NetworkSettings(Recipe):
 
     region: str | None = None
     features: Annotated[str | None, BeforeValidator(lambda given: None if given == "none" else given)] = None
+    channels: Names | None = None
+    condition: str | None = None
     one_per: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     train_on: dict[str, Annotated[tuple[Parameter, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
     planing: Planing | None = None
     scan: Scan = Field(default_factory=dict)
     repeats: int = Field(default=1, ge=1, le=1000)
+    folds: int = Field(default=1, ge=1, le=20)
     file: Names | None = None
     accept_differences: bool = False
     background_events: float = Field(default=5, gt=0)
@@ -97,26 +104,54 @@ class NetworkSettings(Recipe):
 
 
 class Published(Settings):
-    """Someone else's limit, to draw beside ours."""
+    """Someone else's limit, to draw beside ours; if it has a `luminosity`, only beside ours at that."""
 
     label: str
     signal: Signal
     limit: CrossSection
+    luminosity: Luminosity | None = None
 
 
-Method = Literal["counting", "binned", "unbinned"]
+class Scenario(Settings):
+    """The limits once more, at another luminosity or `without` the samples that match some patterns."""
+
+    luminosity: Luminosity | None = None
+    without: Names | None = None
+
+
+class Systematic(Variation):
+    """One source of error, for the samples that match some patterns or else for all."""
+
+    normalisation: Annotated[Fraction, Field(gt=0, le=1)] | None = None
+    samples: Names | None = None
+
+    @model_validator(mode="after")
+    def _require_one_kind(self) -> Self:
+        kinds = [*Variation.model_fields, "normalisation"]
+        if sum(getattr(self, kind) is not None for kind in kinds) != 1:
+            raise ValueError(f"needs exactly one of {', '.join(kinds)}. Give each source its own name.")
+        return self
+
+    def variation(self) -> Variation | None:
+        """What the processors must do for it, if anything."""
+        return None if self.normalisation else Variation(**{key: getattr(self, key) for key in Variation.model_fields})
+
+
+Method = Literal["cls", "counting", "binned", "unbinned"]
 
 
 class LimitSettings(Settings):
     """How limits are set. `background_error` is a fraction of the background, and enters the fits only."""
 
-    methods: Annotated[tuple[Method, ...], BeforeValidator(_listed), Field(min_length=1)] = ("counting",)
-    background_error: float = Field(default=0, ge=0, le=1)
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_listed), Field(min_length=1)] = ("cls", "counting")
+    background_error: Fraction = Field(default=0, ge=0, le=1)
     correlation: Literal["per-bin", "normalisation"] = "per-bin"
     bins: int = Field(default=50, ge=1, le=2000)
     binning: Literal["uniform", "quantiles"] = "uniform"
     background_factors: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     baseline: Annotated[str | None, BeforeValidator(lambda given: None if given == "none" else given)] = None
+    pseudo_experiments: int = Field(default=4000, ge=500, le=1_000_000)
+    scenarios: dict[Name, Scenario] = Field(default_factory=dict)
     published: tuple[Published, ...] = ()
 
 
@@ -128,6 +163,7 @@ class WrittenCard(Settings):
     luminosity: Luminosity
     samples: dict[Name, Sample] = Field(min_length=1)
     seed: Seed = 0
+    systematics: dict[Name, Systematic] = Field(default_factory=dict)
     objects: dict[str, Any] = Field(default_factory=dict)
     cuts: dict[str, Any] = Field(default_factory=dict)
     networks: dict[Name, Any] = Field(default_factory=dict)

@@ -4,10 +4,11 @@ import math
 import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from briki.analysis.blocks import Hypothesis, LimitSettings, Sample, WrittenCard
+from briki.analysis.blocks import RESERVED_NAMES, Hypothesis, LimitSettings, Sample, Systematic, WrittenCard
 from briki.analysis.plans import Plan, Signals, plan_entry
 from briki.analysis.searches import BUILT_IN
 from briki.document import Document
@@ -28,6 +29,7 @@ class Card:
     samples: dict[str, Sample]
     networks: dict[str, Plan]
     limits: LimitSettings
+    systematics: dict[str, Systematic]
 
     def locate(self, path: str) -> Path:
         """A path written in the card."""
@@ -58,6 +60,26 @@ class Card:
         s = self.samples[sample]
         return math.prod((s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency, self.luminosity))
 
+    def systematics_of(self, sample: str) -> dict[str, Systematic]:
+        """The systematics that apply to a sample."""
+        return {name: s for name, s in self.systematics.items() if _matches(sample, s.samples or ["*"])}
+
+    def setup_for(self, sample: str) -> Setup:
+        """The setup with the variations that a sample is processed under."""
+        variations = {name: v for name, s in self.systematics_of(sample).items() if (v := s.variation())}
+        return replace(self.setup, variations=variations)
+
+    def in_scenario(self, name: str) -> "Card":
+        """This card as one of its `limits.scenarios` changes it."""
+        scenario = self.limits.scenarios[name]
+        samples = {key: s for key, s in self.samples.items() if not _matches(key, scenario.without or ())}
+
+        def left(signals: Signals) -> Signals:
+            return [(signal, kept) for signal, names in signals if (kept := [key for key in names if key in samples])]
+
+        networks = {key: replace(plan, signals=left(plan.signals)) for key, plan in self.networks.items()}
+        return replace(self, luminosity=scenario.luminosity or self.luminosity, samples=samples, networks=networks)
+
     def definitions(self) -> dict[str, Any]:
         """Everything in the card that decides which events pass."""
         setup = self.setup
@@ -78,6 +100,10 @@ class Card:
                 )
         if not used:
             raise BrikiError(f"{self.path}: networks: the search has no default network. Name one.")
+
+
+def _matches(sample: str, patterns: Iterable[str]) -> bool:
+    return any(sample == pattern or fnmatchcase(sample, pattern) for pattern in patterns)
 
 
 def _locate(card: Path, path: str) -> Path:
@@ -115,17 +141,40 @@ def _require_distinct(document: Document, key: str, names: Iterable[str]) -> Non
 
 
 def _networks(document: Document, card: Card, listed: dict[str, Any]) -> dict[str, Plan]:
-    """An entry starts from the search's default network of its name, or else from the first."""
-    defaults = card.setup.search.networks
+    presets = card.setup.search.networks
     signals = {region: card.hypotheses(region) for region in card.regions}
     plans = [
         named
-        for entry, given in (listed or dict.fromkeys(defaults)).items()
-        for base in [defaults.get(entry, next(iter(defaults.values()), {}))]
-        for named in plan_entry(document, entry, given, base, card.regions, signals)
+        for entry, given in (listed or dict.fromkeys(list(presets)[:1])).items()
+        for named in plan_entry(document, entry, given, presets, card.regions, signals)
     ]
     _require_distinct(document, "networks", (name for name, _ in plans))
     return dict(plans)
+
+
+def _check_systematics(document: Document, card: Card, written: WrittenCard) -> None:
+    """Refuse a systematic or scenario that would silently do nothing, or the wrong thing."""
+    patterns = {("systematics", name, "samples"): s.samples for name, s in card.systematics.items()}
+    scenarios = {("limits", "scenarios", name, "without"): s.without for name, s in card.limits.scenarios.items()}
+    for keys, listed in (*patterns.items(), *scenarios.items()):
+        for pattern in listed or ():
+            if not any(_matches(sample, [pattern]) for sample in written.samples):
+                raise document.error(keys, f"{pattern!r} matches no sample. {nearest(pattern, written.samples)}")
+    for name in card.limits.scenarios:
+        if any(card.backgrounds(region) and not card.in_scenario(name).backgrounds(region) for region in card.regions):
+            raise document.error(["limits", "scenarios", name], "leaves a region without background. Keep one.")
+    if card.systematics and "cls" not in card.limits.methods:
+        raise document.error(["limits", "methods"], "systematics enter only the method cls. Add it, or remove them.")
+    b_tag = card.setup.objects.b_tag
+    for name, systematic in card.systematics.items():
+        if name in RESERVED_NAMES:
+            raise document.error(["systematics", name], "the fit uses this name itself. Rename it.")
+        if systematic.tag_rates and (
+            b_tag.method == "stored" or 1 in (getattr(b_tag, k) for k in systematic.tag_rates)
+        ):
+            raise document.error(
+                ["systematics", name], "needs tags drawn at rates below 1. Set objects.b_tag to rates or weighted."
+            )
 
 
 def load_card(card: str | Path | Card) -> Card:
@@ -158,5 +207,8 @@ def load_card(card: str | Path | Card) -> Card:
         written.seed,
         isolation_chosen=bool(written.objects.get("isolation")),
     )
-    loaded = Card(document.path, written.search, setup, regions, written.luminosity, samples, {}, limits)
+    loaded = Card(
+        document.path, written.search, setup, regions, written.luminosity, samples, {}, limits, written.systematics
+    )
+    _check_systematics(document, loaded, written)
     return replace(loaded, networks=_networks(document, loaded, written.networks))

@@ -3,20 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from briki.analysis.blocks import Hypothesis
 from briki.analysis.card import Card
 from briki.analysis.events import Events, require_unrepeated
-from briki.analysis.networks import repeats_of
 from briki.analysis.plans import Signals
 from briki.analysis.scored import Channel, Samples, Scored
 from briki.analysis.store import Store
 from briki.processors import hashing
-from briki.processors.hashing import FRACTIONS, Split
+from briki.processors.hashing import Split
 from briki.processors.scoring import score_column
 from briki.processors.table import WEIGHT
+from briki.processors.variations import DIRECTIONS, varied
 
 
 @dataclass(frozen=True)
@@ -32,55 +33,87 @@ class Discriminant:
     entry: str
     region: str
     signals: Signals
-    repeats: int = 1
     feature: str | None = None
 
-    def _read(self, sample: str) -> tuple[np.ndarray, np.ndarray]:
-        """The split of each of a sample's events, and their scores as repeats × events."""
-        keys = self.store.column(self.output, sample, "key", np.uint64)
-        require_unrepeated(keys, sample)
-        if self.feature is None:
-            scores = [self.store.column(self.output, sample, score_column(i), float) for i in range(self.repeats)]
-            return self.store.column(self.output, sample, "split", np.uint8), np.array(scores)
-        values = Events(self.store, self.region, sample).feature(self.feature).astype(float)
-        low, high = self.store.record(self.region, sample).columns["features"][self.feature]["range"]
-        return hashing.split(keys, self.card.setup.seed), np.clip([(values - low) / (high - low)], 0, 1)
+    def _layout(self, sample: str) -> tuple[int, int]:
+        """The repeats and the folds."""
+        columns = self.store.record(self.output, sample).columns
+        return (1, 1) if self.feature else (columns["repeats"], columns["folds"])
 
-    def _splits(self, samples: list[str], factor: float) -> dict[Split, list[Samples]]:
-        """For each held-out split and repeat, the samples with weights scaled up to stand for all their events."""
-        found: dict[Split, list[dict[str, Scored]]] = {
-            part: [{} for _ in range(self.repeats)] for part in (Split.VALIDATION, Split.TEST)
-        }
+    def _scores(self, output: str, sample: str) -> tuple[np.ndarray, np.ndarray]:
+        """The split of each of a sample's rows, and their scores as repeats × rows."""
+        keys = self.store.column(output, sample, "key", np.uint64)
+        repeats, folds = self._layout(sample)
+        if self.feature is None:
+            split = self.store.column(output, sample, "split", np.uint8)
+            scores = np.array([self.store.column(output, sample, score_column(i), float) for i in range(repeats)])
+        else:
+            values = Events(self.store, output, sample).feature(self.feature).astype(float)
+            low, high = self.store.record(output, sample).columns["features"][self.feature]["range"]
+            split, scores = hashing.split(keys, self.card.setup.seed), np.clip([(values - low) / (high - low)], 0, 1)
+        require_unrepeated(keys if folds == 1 else keys[split == Split.TEST], sample)
+        return split, scores
+
+    def _scored(self, sample: str, part: Split, output: str | None = None, column: str = WEIGHT) -> list[Scored]:
+        """For each repeat, one split of a sample with weights scaled up to stand for all its events.
+
+        Weights that the files store for a variation are normalised by their own sum.
+        """
+        record, (split, scores) = self.store.index.samples[sample], self._scores(output or self.output, sample)
+        weight, total = self.store.column(output or self.output, sample, column, float), record.total[1]
+        held_out = np.abs(weight[split != Split.TRAINING])
+        mean = held_out.mean() if len(held_out) else total / record.total[0]
+        factor = 1 if self.card.samples[sample].signal else self.card.limits.background_factors.get(self.region, 1)
+        scale = factor * self.card.expected_events(sample) / record.varied_totals.get(column, total)
+        scale /= hashing.share(part, self._layout(sample)[1])
+        return [Scored(score[split == part], scale * weight[split == part], float(scale * mean)) for score in scores]
+
+    def _samples(self, samples: list[str], part: Split) -> list[Samples]:
+        return [
+            dict(zip(samples, found, strict=True))
+            for found in zip(*(self._scored(s, part) for s in samples), strict=True)
+        ]
+
+    def _moved(self, samples: list[str]) -> dict[tuple[str, str, str], list[Scored]]:
+        """For each systematic that changes a shape, direction and sample: its test events in each repeat."""
+        moved = {}
         for sample in samples:
-            record, (split, scores) = self.store.index.samples[sample], self._read(sample)
-            weight = self.store.column(self.output, sample, WEIGHT, float)
-            held_out = np.abs(weight[split != Split.TRAINING])
-            mean = held_out.mean() if len(held_out) else record.total[1] / record.total[0]
-            for part, repeats in found.items():
-                chosen, scale = split == part, factor * record.scale / FRACTIONS[part]
-                for repeat, score in zip(repeats, scores, strict=True):
-                    repeat[sample] = Scored(score[chosen], scale * weight[chosen], float(scale * mean))
-        return {part: list(repeats) for part, repeats in found.items()}
+            for (name, variation), direction in product(self.card.setup_for(sample).variations.items(), DIRECTIONS):
+                output, column = self.output, varied(WEIGHT, name, direction)
+                if variation.jet_energy_scale:
+                    output, column = varied(self.output, name, direction), WEIGHT
+                moved[name, direction, sample] = self._scored(sample, Split.TEST, output, column)
+        return moved
 
     @cached_property
     def channels(self) -> list[tuple[Hypothesis, list[Channel]]]:
         """For each hypothesis, a channel for each repeated training."""
-        factor = self.card.limits.background_factors.get(self.region, 1)
-        background = self._splits(self.card.backgrounds(self.region), factor)
-        found = []
+        backgrounds = self.card.backgrounds(self.region)
+        validation, test = (self._samples(backgrounds, part) for part in (Split.VALIDATION, Split.TEST))
+        moved_background, found = self._moved(backgrounds), []
         for hypothesis, samples in self.signals:
             cross_section = sum(self.card.samples[sample].cross_section for sample in samples)
-            parts = background[Split.VALIDATION], background[Split.TEST], self._splits(samples, 1)[Split.TEST]
-            found.append((hypothesis, [Channel(*repeat, cross_section) for repeat in zip(*parts, strict=True)]))
+            normalisations: dict[str, dict[str, float]] = {}
+            for sample in (*samples, *backgrounds):
+                for name, systematic in self.card.systematics_of(sample).items():
+                    if systematic.normalisation:
+                        normalisations.setdefault(name, {})[sample] = systematic.normalisation
+            moved, channels = moved_background | self._moved(samples), []
+            for repeat, signal in enumerate(self._samples(samples, Split.TEST)):
+                shapes: dict[str, tuple[dict[str, Scored], dict[str, Scored]]] = {}
+                for (name, direction, sample), scored in moved.items():
+                    shapes.setdefault(name, ({}, {}))[direction == "down"][sample] = scored[repeat]
+                channels.append(
+                    Channel(validation[repeat], test[repeat], signal, cross_section, normalisations, shapes)
+                )
+            found.append((hypothesis, channels))
         return found
 
 
 def discriminants(card: Card, scores: Store, events: Store | None) -> Iterator[Discriminant]:
     """Each network of the card, then its baseline in each region, for which the `events` are needed."""
     for name, plan in card.networks.items():
-        yield Discriminant(card, scores, name, plan.entry, plan.region, plan.signals, repeats_of(plan))
+        yield Discriminant(card, scores, name, plan.entry, plan.region, plan.signals)
     if events and (feature := card.limits.baseline):
         for region in dict.fromkeys(plan.region for plan in card.networks.values()):
-            yield Discriminant(
-                card, events, region, f"{feature} alone", region, card.hypotheses(region), feature=feature
-            )
+            yield Discriminant(card, events, region, f"{feature} alone", region, card.hypotheses(region), feature)

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from briki.analysis.store import Store
 from briki.errors import BrikiError, nearest
-from briki.processors.images import SparseImages, image_shape
-from briki.processors.table import IMAGE, WEIGHT, feature_matrix, sparse_images
+from briki.processors.images import ImageStack, image_shape
+from briki.processors.particles import ObjectLists
+from briki.processors.table import IMAGE, OBJECTS, WEIGHT, feature_matrix, object_lists, sparse_images
 
 MAX_REPEATED = 0.001
 
@@ -107,14 +108,24 @@ class Events:
             raise BrikiError(f"{self.store.root}: region {self.region} has no image. Use its features.")
         return dict(self._columns["image"])
 
-    def sparse_images(self) -> SparseImages:
-        """Each event's lit pixels."""
-        _ = self.image_geometry
-        return SparseImages.join([sparse_images(part) for part in self.store.parts(self.region, self.sample, IMAGE)])
-
     def images(self, events: Sequence[int] | np.ndarray | slice = slice(None)) -> np.ndarray:
         """pT in GeV, as events × channels × η × φ. Choose `events` to keep a large sample within memory."""
-        return self.sparse_images().dense(image_shape(self.image_geometry), np.arange(len(self))[events])
+        shape = image_shape(self.image_geometry)
+        parts = [sparse_images(part) for part in self.store.parts(self.region, self.sample, IMAGE)]
+        return ImageStack(parts, shape).dense(np.arange(len(self))[events])
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of object, which `objects` numbers from 1."""
+        if not self._columns["kinds"]:
+            raise BrikiError(f"{self.store.root}: region {self.region} lists no objects. Use its features.")
+        return list(self._columns["kinds"])
+
+    def objects(self) -> np.ndarray:
+        """Events × objects × (kind, pT, η, φ, mass), with zeros after each event's last object."""
+        _ = self.kinds
+        parts = [object_lists(part) for part in self.store.parts(self.region, self.sample, [OBJECTS])]
+        return ObjectLists.join(parts).padded(np.arange(len(self)))
 
     def mean_image(self) -> np.ndarray:
         """The weighted mean pT in GeV of each pixel, as channels × η × φ."""

@@ -1,6 +1,5 @@
 """A network's training, validation and test events, taken from the event store."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -15,9 +14,8 @@ from briki.errors import BrikiError
 from briki.models.examples import Examples, balanced_weights, planed_weights
 from briki.models.job import Splits
 from briki.processors import hashing
-from briki.processors.images import SparseImages, image_shape
-
-Maker = Callable[[np.ndarray], np.ndarray]
+from briki.processors.batches import Maker, input_columns, input_makers
+from briki.processors.particles import CONSTITUENTS
 
 
 def sample_groups(card: Card, plan: Plan) -> list[list[str]]:
@@ -29,49 +27,70 @@ def _at(make: Maker, chosen: np.ndarray, batch: np.ndarray) -> np.ndarray:
     return make(chosen[batch])
 
 
-def _inputs(plan: Plan, samples: list[Events]) -> tuple[dict[str, Maker], dict[str, Any]]:
-    """What makes each input for all the samples' events, and the record of those inputs."""
-    features = plan.settings.features
-    makers: dict[str, Maker] = {}
-    record: dict[str, Any] = {"feature_set": features, "features": [], "image": None}
-    if features:
-        record["features"] = samples[0].feature_names(features)
-        makers["features"] = np.concatenate([sample.features(features) for sample in samples]).__getitem__
-    if plan.settings.uses_image:
-        record["image"] = samples[0].image_geometry
-        images = SparseImages.join([sample.sparse_images() for sample in samples])
-        makers["image"] = partial(images.dense, image_shape(record["image"]))
-    return makers, record
+def _input_record(card: Card, plan: Plan, sample: Events) -> dict[str, Any]:
+    """What a network records of its inputs."""
+    settings = plan.settings
+    image = sample.image_geometry if settings.uses_image else None
+    kinds = sample.kinds if settings.architecture == "set" else []
+    counts = card.setup.objects.constituents
+    absent = [kind for kind, count in zip(CONSTITUENTS, (counts.charged, counts.neutral), strict=True) if not count]
+    if kinds and (wanted := [kind for kind in settings.channels or () if kind in absent]):
+        raise BrikiError(
+            f"{card.path}: networks.{plan.entry}.channels: no {wanted[0]} is stored. Set objects.constituents."
+        )
+    stored = image["channels"] if image else [kind for kind in kinds if kind not in absent]
+    return {
+        "feature_set": settings.features,
+        "features": sample.feature_names(settings.features) if settings.features else [],
+        "image": image,
+        "kinds": kinds,
+        "channels": list(settings.channels or stored),
+        "condition": settings.condition,
+    }
 
 
-def load_splits(card: Card, events: Store, plan: Plan) -> tuple[Splits, dict[str, Any]]:
-    """The network's events with balanced weights, and the record of their inputs."""
-    groups, planing = sample_groups(card, plan), plan.settings.planing
-    samples = [Events(events, plan.region, sample) for group in groups for sample in group]
-    for sample in samples:
-        require_unrepeated(sample.key, sample.sample)
-    group = np.repeat([number for number, names in enumerate(groups) for _ in names], [len(s) for s in samples])
-    yields = np.concatenate([sample.weight for sample in samples])
-    split = hashing.split(np.concatenate([sample.key for sample in samples]), card.setup.seed)
-    inside = np.ones(len(group), bool)
-    if planing:
-        values = np.concatenate([sample.feature(planing.variable) for sample in samples]).astype(float)
-        inside = (values >= planing.low) & (values < planing.high)
-    makers, record = _inputs(plan, samples)
+class TrainingSet:
+    """A network's events, and the `record` of their inputs."""
 
-    splits = []
-    for part in hashing.Split:
-        chosen = np.flatnonzero((split == part) & inside)
-        is_signal, weights = group[chosen] > 0, balanced_weights(yields[chosen], group[chosen])
+    def __init__(self, card: Card, events: Store, plan: Plan) -> None:
+        self._card, self._plan, self._groups = card, plan, sample_groups(card, plan)
+        samples = [Events(events, plan.region, sample) for group in self._groups for sample in group]
+        for sample in samples:
+            require_unrepeated(sample.key, sample.sample)
+        numbers = [number for number, names in enumerate(self._groups) for _ in names]
+        self._group = np.repeat(numbers, [len(sample) for sample in samples])
+        self._yields = np.concatenate([sample.weight for sample in samples])
+        self._keys = np.concatenate([sample.key for sample in samples])
+        self._bins = np.zeros(len(self._keys), int)  # for planing, and −1 outside its window
+        if planing := plan.settings.planing:
+            values = np.concatenate([sample.feature(planing.variable) for sample in samples]).astype(float)
+            inside = (values >= planing.low) & (values < planing.high)
+            self._bins = np.where(inside, (values - planing.low) // planing.bin_width, -1).astype(int)
+
+        self.record = _input_record(card, plan, samples[0])
+        tables = (part for s in samples for part in events.parts(plan.region, s.sample, input_columns(self.record)))
+        self._makers = input_makers(self.record, tables, compact=True)
+        if parameter := plan.settings.condition:  # a background event takes the value of a hypothesis at random
+            values = np.array([signal[parameter] for signal, _ in plan.trained_on], np.float32)
+            drawn = (hashing.uniform(self._keys, card.setup.seed, "condition") * len(values)).astype(int)
+            self._makers["condition"] = values[np.where(self._group > 0, self._group - 1, drawn), None].__getitem__
+
+    def splits(self, fold: int = 0) -> Splits:
+        """The training, validation and test events of a fold, with balanced weights."""
+        split = hashing.split(self._keys, self._card.setup.seed, fold, self._plan.settings.folds)
+        return Splits(
+            *(self._examples(np.flatnonzero((split == part) & (self._bins >= 0)), part) for part in hashing.Split)
+        )
+
+    def _examples(self, chosen: np.ndarray, part: hashing.Split) -> Examples:
+        plan, planing = self._plan, self._plan.settings.planing
+        is_signal, weights = self._group[chosen] > 0, balanced_weights(self._yields[chosen], self._group[chosen])
         if planing and planing.flatten:
-            weights = planed_weights(
-                weights, is_signal, ((values[chosen] - planing.low) // planing.bin_width).astype(int)
-            )
-        for members, names in ((~is_signal, groups[0]), (is_signal, list(chain(*groups[1:])))):
+            weights = planed_weights(weights, is_signal, self._bins[chosen])
+        for members, names in ((~is_signal, self._groups[0]), (is_signal, list(chain(*self._groups[1:])))):
             if not weights[members].sum() > 0:
                 raise BrikiError(
-                    f"{card.path}: networks.{plan.entry}: no {part.name.lower()} events of {', '.join(names)} are left "
-                    f"in region {plan.region}{' after planing' * bool(planing)}. Simulate more of them."
+                    f"{self._card.path}: networks.{plan.entry}: no {part.name.lower()} events of {', '.join(names)} "
+                    f"are left in region {plan.region}{' after planing' * bool(planing)}. Simulate more of them."
                 )
-        splits.append(Examples({key: partial(_at, make, chosen) for key, make in makers.items()}, is_signal, weights))
-    return Splits(*splits), record
+        return Examples({key: partial(_at, make, chosen) for key, make in self._makers.items()}, is_signal, weights)

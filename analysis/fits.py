@@ -10,7 +10,17 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.special import expit, logit
 
 from briki.analysis.blocks import LimitSettings
-from briki.analysis.scored import MAX_RELATIVE_ERROR, Background, Channel, Samples, require_supported, summed
+from briki.analysis.scored import (
+    MAX_RELATIVE_ERROR,
+    Background,
+    Channel,
+    Samples,
+    merged,
+    open_ended,
+    quantiles,
+    require_supported,
+    summed,
+)
 
 CHI2_95 = 3.84
 _GRID = 400
@@ -58,29 +68,10 @@ def _filled(channel: Channel, cuts: np.ndarray) -> Bins:
     return Bins(s / channel.cross_section_fb, s_variance / channel.cross_section_fb**2, b, variances.sum(axis=0))
 
 
-def _quantiles(samples: Samples, shares: np.ndarray) -> np.ndarray:
-    """The scores above which these shares of the yield lie."""
-    scores = np.unique(np.concatenate([[0], *(sample.score for sample in samples.values())]))[::-1]
-    above = np.maximum.accumulate(summed(samples, scores)[1])
-    return scores[np.minimum(np.searchsorted(above, shares * above[-1]), len(scores) - 1)]
-
-
-def _open_ended(inner: np.ndarray) -> np.ndarray:
-    """Falling cuts whose outer bins reach to infinity."""
-    return np.concatenate([[np.inf], np.unique(inner)[::-1], [-np.inf]])
-
-
 def merged_cuts(channel: Channel, bins: int, binning: str) -> np.ndarray:
-    """Falling bin edges, merged from the top until each bin has ten effective background events in both splits."""
-    require_supported(channel.background)
+    """Falling edges of equal widths or equal background, merged until the simulation supports each bin."""
     shares = np.arange(1, bins) / bins
-    cuts = _open_ended(shares if binning == "uniform" else _quantiles(channel.validation, shares))
-    splits, last = [Background(samples, cuts) for samples in (channel.validation, channel.background)], len(cuts) - 1
-    kept = [0]
-    for lower in range(1, last):
-        if all(split.supported(np.array([kept[-1], lower]), np.array([lower, last])).all() for split in splits):
-            kept.append(lower)
-    return cuts[[*kept, last]]
+    return merged(channel, open_ended(shares if binning == "uniform" else quantiles(channel.validation, shares)))
 
 
 def _chi2(bins: Bins, error: float, correlated: bool, exact_shape: bool) -> tuple[float, float]:
@@ -116,13 +107,13 @@ def binned_fit(channels: Sequence[Channel], settings: LimitSettings) -> BinnedFi
 
 def _kernel_grid(samples: Samples) -> tuple[np.ndarray, float]:
     """Falling cuts, even in logit(score), over the background's range; and Silverman's bandwidth in their steps."""
-    low, q1, q3, high = logit(np.clip(_quantiles(samples, np.array([1, 0.75, 0.25, 1e-12])), _TINY, 1 - _TINY))
+    low, q1, q3, high = logit(np.clip(quantiles(samples, np.array([1, 0.75, 0.25, 1e-12])), _TINY, 1 - _TINY))
     if not q3 > q1:
-        return _open_ended(np.empty(0)), 0
+        return open_ended(np.empty(0)), 0
     _, (total,), (squares,) = summed(samples, np.array([-np.inf]))
     bandwidth = 0.9 * (q3 - q1) / 1.34 * (total**2 / squares) ** -0.2
     points = int(np.clip(5 * (high - low) / bandwidth, _GRID, 10 * _GRID))
-    return _open_ended(expit(np.linspace(low, high, points))), bandwidth * (points - 1) / (high - low)
+    return open_ended(expit(np.linspace(low, high, points))), bandwidth * (points - 1) / (high - low)
 
 
 def densities(channel: Channel) -> Bins:

@@ -60,6 +60,12 @@ def _changes(card: Card, index: Index, outputs: Outputs, need_files: bool) -> It
         record = index.samples.get(sample)
         if record is None or not set(names) <= set(record.outputs):
             yield f"sample {sample} is not there for {', '.join(names)}"
+        elif lacking := [
+            name
+            for name, variation in card.setup_for(sample).variations.items()
+            if record.variations.get(name) != variation.model_dump(mode="json")
+        ]:
+            yield f"systematics.{lacking[0]} is new or has changed"
         elif record.patterns != card.samples[sample].files:
             yield f"samples.{sample}.files has changed"
         else:
@@ -79,7 +85,7 @@ def _normalised(card: Card, store: Store, outputs: Outputs) -> Store:
     samples = {}
     for sample, names in outputs.items():
         record = store.index.samples[sample]
-        kept = {name: record.outputs[name] for name in names}
+        kept = {key: record.outputs[key] for name in names for key in card.setup_for(sample).shifted(name)}
         samples[sample] = record.model_copy(update={"expected_events": card.expected_events(sample), "outputs": kept})
     return Store(store.root, store.index.model_copy(update={"samples": samples}))
 

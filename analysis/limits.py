@@ -1,6 +1,6 @@
 """The fourth stage: scores to expected limits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,15 +10,19 @@ import numpy as np
 from briki.analysis.blocks import Hypothesis
 from briki.analysis.card import Card, load_card
 from briki.analysis.channels import Discriminant, discriminants
+from briki.analysis.cls import Cls, cls_fit, workspace
 from briki.analysis.counting import Counting, count
+from briki.analysis.crossings import crossings
 from briki.analysis.fits import BinnedFit, Fit, binned_fit, unbinned_fit
+from briki.analysis.names import safe_name
 from briki.analysis.score import open_scores
 from briki.analysis.scored import Channel, roc_curve
 from briki.analysis.select import open_events
+from briki.analysis.store import Store
 from briki.analysis.summary import RESULTS_FORMAT
 from briki.atomic import owning, write_json
 
-Result = TypeVar("Result", Counting, BinnedFit, Fit)
+Result = TypeVar("Result", Counting, Cls, BinnedFit, Fit)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,10 @@ class Limit:
     region: str
     cross_section_fb: float
     trainings: int
+    scenario: str | None = None
     auc: float | None = None
+    auc_spread: float | None = None
+    cls: Cls | None = None
     counting: Counting | None = None
     binned: BinnedFit | None = None
     unbinned: Fit | None = None
@@ -50,12 +57,22 @@ def _over_repeats(results: Sequence[Result]) -> Result:
             changes[field.name] = None
         elif isinstance(values[0], float):
             changes[field.name] = float(np.std(values, ddof=1) if "_spread" in field.name else np.mean(values))
+        elif field.name == "calculator":
+            changes[field.name] = " and ".join(sorted(set(values)))
     return replace(results[0], **changes)
 
 
-def _fitted(card: Card, limit: Limit, regions: Sequence[list[Channel]]) -> Limit:
-    """`limit` with the card's fits to these regions together."""
-    settings, repeats = card.limits, list(zip(*regions, strict=True))
+def _fitted(card: Card, output: Path | None, limit: Limit, regions: dict[str, list[Channel]]) -> Limit:
+    """`limit` with the card's fits to these regions together. The first training's workspace goes into `output`."""
+    settings, repeats = card.limits, list(zip(*regions.values(), strict=True))
+    if "cls" in settings.methods:
+        cls = _over_repeats([cls_fit(channels, settings) for channels in repeats])
+        if output and (found := cls.limit_fb):
+            words = [limit.network, limit.region, *(f"{k}-{v}" for k, v in limit.signal.items()), limit.scenario]
+            cls = replace(cls, workspace=f"workspaces/{safe_name('_'.join(filter(None, words)))}.json")
+            content = workspace(list(regions), repeats[0], settings, found / limit.cross_section_fb)
+            write_json(output / str(cls.workspace), content)
+        limit = replace(limit, cls=cls)
     if "binned" in settings.methods:
         limit = replace(limit, binned=_over_repeats([binned_fit(channels, settings) for channels in repeats]))
     if "unbinned" in settings.methods:
@@ -63,45 +80,58 @@ def _fitted(card: Card, limit: Limit, regions: Sequence[list[Channel]]) -> Limit
     return limit
 
 
-def compute_limits(card: Card, sources: Sequence[Discriminant]) -> list[Limit]:
-    """A limit for each score, hypothesis and region, and fits to the regions of each combined."""
-    groups: dict[tuple[frozenset[Any], str], list[tuple[Limit, list[Channel]]]] = {}
-    for source in sources:
-        for signal, channels in source.channels:
-            curves = [roc_curve(channel.signal, channel.background) for channel in channels]
-            auc = None if None in curves else float(np.mean([np.trapezoid(*curve) for curve in curves if curve]))
-            limit = Limit(signal, source.entry, source.region, channels[0].cross_section_fb, len(channels), auc)
-            if "counting" in card.limits.methods and source.feature is None:
-                target = card.networks[source.output].settings.background_events
-                limit = replace(limit, counting=_over_repeats([count(channel, target) for channel in channels]))
-            key = frozenset(signal.items()), source.entry
-            groups.setdefault(key, []).append((_fitted(card, limit, [channels]), channels))
+def _in_region(source: Discriminant, signal: Hypothesis, channels: list[Channel], scenario: str | None) -> Limit:
+    """The AUC and the counting limit."""
+    card = source.card
+    limit = Limit(signal, source.entry, source.region, channels[0].cross_section_fb, len(channels), scenario)
+    if areas := [np.trapezoid(*curve) for c in channels if (curve := roc_curve(c.signal, c.background))]:
+        limit = replace(
+            limit, auc=float(np.mean(areas)), auc_spread=float(np.std(areas, ddof=1)) if areas[1:] else None
+        )
+    if "counting" in card.limits.methods and source.feature is None:
+        target = card.networks[source.output].settings.background_events
+        limit = replace(limit, counting=_over_repeats([count(channel, target) for channel in channels]))
+    return limit
 
-    results = []
-    for group in groups.values():
-        results += [limit for limit, _ in group]
+
+def _scenario_limits(
+    card: Card, scenario: str | None, scores: Store, events: Store | None, output: Path | None
+) -> Iterator[Limit]:
+    groups: dict[frozenset[Any], dict[str, list[tuple[Limit, list[Channel]]]]] = {}
+    for source in discriminants(card, scores, events):
+        for signal, channels in source.channels:
+            group = groups.setdefault(frozenset(signal.items()), {}).setdefault(source.entry, [])
+            group.append((_in_region(source, signal, channels, scenario), channels))
+    for group in (group for by_entry in groups.values() for group in by_entry.values()):
+        yield from (_fitted(card, output, limit, {limit.region: channels}) for limit, channels in group)
         if len(group) > 1:
-            together = replace(
-                group[0][0], region="+".join(limit.region for limit, _ in group), auc=None, counting=None
-            )
-            results.append(_fitted(card, together, [channels for _, channels in group]))
-    order = list(dict.fromkeys(signal for signal, _ in groups))
-    results = [limit for limit in results if limit.counting or limit.binned or limit.unbinned]
-    return sorted(results, key=lambda limit: order.index(frozenset(limit.signal.items())))
+            regions = {limit.region: channels for limit, channels in group}
+            together = replace(group[0][0], region="+".join(regions), auc=None, auc_spread=None, counting=None)
+            yield _fitted(card, output, together, regions)
+
+
+def compute_limits(card: Card, scores: Store, events: Store | None, output: Path | None = None) -> list[Limit]:
+    """A limit for each scenario, hypothesis, score and region, and fits to the regions of each combined."""
+    cards = {None: card} | {name: card.in_scenario(name) for name in card.limits.scenarios}
+    results = (
+        limit for name, changed in cards.items() for limit in _scenario_limits(changed, name, scores, events, output)
+    )
+    return [limit for limit in results if limit.cls or limit.counting or limit.binned or limit.unbinned]
 
 
 def limits(card: str | Path | Card, output: str | Path) -> list[Limit]:
-    """Set expected limits from the scores in the folder `output`, and write `limits.json`."""
+    """Set expected limits from the scores in the folder `output`, and write `limits.json` and the workspaces."""
     card, output = load_card(card), Path(output).expanduser()
     card.require_networks()
     with owning(output):
         scores, events = open_scores(card, output), open_events(card, output) if card.limits.baseline else None
-        results = compute_limits(card, list(discriminants(card, scores, events)))
+        results = compute_limits(card, scores, events, output)
         content = {
             "format": RESULTS_FORMAT,
             "luminosity_per_fb": card.luminosity,
             "settings": card.limits.model_dump(mode="json", exclude={"published"}),
             "results": [asdict(result) for result in results],
+            "reach": [asdict(reach) for reach in crossings(results)],
         }
         write_json(output / "limits.json", content)
     return results

@@ -1,7 +1,6 @@
 """Users' names as parts of paths."""
 
 import re
-from urllib.parse import quote
 
 
 def safe_name(name: str) -> str:
@@ -10,4 +9,4 @@ def safe_name(name: str) -> str:
     >>> safe_name("S++ 400"), safe_name("../t:t")
     ('S++ 400', '%2E.%2Ft%3At')
     """
-    return re.sub(r"^[. ]|[^\w .+-]", lambda match: quote(match[0], safe="").replace(".", "%2E"), name)
+    return re.sub(r"^[. ]|[^\w .+-]", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), name)

@@ -1,6 +1,7 @@
 """The card's networks as ONNX files, and whether each was made for the card's inputs."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,22 @@ from briki.errors import BrikiError, OutOfDateError
 from briki.processors.images import image_shape
 from briki.processors.scoring import Network
 
+_SHARED_BY_TRAININGS = ("features", "image", "kinds", "channels", "condition", "objects", "split_seed", "folds")
 
-def repeats_of(plan: Plan) -> int:
-    """How many trainings a network has."""
-    return len(plan.settings.file) if plan.settings.file else plan.settings.repeats
+
+def training_paths(output: Path, plan: Plan) -> dict[tuple[int, int], Path]:
+    """The file of each repeat and fold: NAME.onnx, then NAME@2.onnx and so on, with ~1, ~2, ... for folds."""
+    paths = {}
+    for repeat, fold in product(range(plan.settings.repeats), range(plan.settings.folds)):
+        suffix = f"@{repeat + 1}" * (repeat > 0) + f"~{fold + 1}" * (plan.settings.folds > 1)
+        paths[repeat, fold] = output / "networks" / f"{safe_name(plan.stem)}{suffix}.onnx"
+    return paths
 
 
 def network_paths(card: Card, output: Path, name: str) -> list[Path]:
-    """The card's files for a network, or else those that training writes: NAME.onnx, NAME@2.onnx and so on."""
-    settings = card.networks[name].settings
-    if settings.file:
-        return [card.locate(file) for file in settings.file]
-    suffixes = ["", *(f"@{repeat}" for repeat in range(2, settings.repeats + 1))]
-    return [output / "networks" / f"{safe_name(name)}{suffix}.onnx" for suffix in suffixes]
+    """The card's files for a network, or else those that training writes."""
+    plan = card.networks[name]
+    return list(map(card.locate, plan.settings.file) if plan.settings.file else training_paths(output, plan).values())
 
 
 def load_network(card: Card, output: Path, name: str) -> Network:
@@ -39,13 +43,18 @@ def load_network(card: Card, output: Path, name: str) -> Network:
             raise OutOfDateError(f"{where}: there is no file {path}. {remedy}")
     if len(set(paths)) < len(paths):
         raise BrikiError(f"{where}: lists a file twice. Remove one.")
-    network = Network({str(path): path.read_bytes() for path in paths}, plan.region)
-    shared = {key: network.record[key] for key in ("features", "image", "objects", "split_seed")}
+    network = Network({str(path): path.read_bytes() for path in paths}, plan.region, plan.condition)
+    shared = {key: network.record[key] for key in _SHARED_BY_TRAININGS}
     for path, record in zip(paths, network.records, strict=True):
         if difference := next(differences(shared, record), None):
             raise BrikiError(
                 f"{where}: {paths[0]} and {path} are not repeats of one network: {difference}. Train both again."
             )
+    if len({len(fold) for fold in network.folds}) > 1:
+        raise BrikiError(f"{where}: {paths[0]} is one of {shared['folds']} folds. List the files of all folds equally.")
+    if shared["condition"] != plan.settings.condition:
+        remedy = f"Set 'condition: {shared['condition']}'" if shared["condition"] else "Remove 'condition'"
+        raise OutOfDateError(f"{where}: {paths[0]} is not conditioned as the card says. {remedy}, or train again.")
     return network
 
 
@@ -76,6 +85,10 @@ def require_compatible(card: Card, name: str, network: Network, columns: Mapping
         if not columns["image"] or image_shape(record["image"]) != image_shape(columns["image"]):
             raise BrikiError(f"{where}: {'; '.join(image)}. Train a new network.")
         found += image
+    if record["kinds"] and record["kinds"] != columns["kinds"]:
+        raise BrikiError(
+            f"{where}: its objects are {record['kinds']}, and here {columns['kinds']}. Train a new network."
+        )
     wanted = record["feature_set"] if settings.file else settings.features
     found += _feature_differences(record["features"], wanted, columns["sets"])
     if found and not settings.accept_differences:

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from briki.analysis.blocks import Hypothesis, NetworkSettings
 from briki.document import Document
-from briki.models.recipe import Recipe
+from briki.models.recipe import MOST_KINDS, Recipe
 from briki.processors.search import Region
 
 MAX_SCAN_POINTS = 10_000
-_FOR_FILES = ("region", "file", "accept_differences", "background_events")
+_FOR_FILES = ("region", "file", "accept_differences", "background_events", "condition")
 
 Signals = list[tuple[Hypothesis, list[str]]]
 
@@ -21,7 +21,8 @@ Signals = list[tuple[Hypothesis, list[str]]]
 class Plan:
     """One network of the card's entry `entry`. It gives limits for `signals`, each with its samples.
 
-    It trains on `trained_on`, with the best of `recipes`.
+    It trains on `trained_on`, with the best of `recipes`, into files named after `stem`. A conditioned network has
+    a plan for each value `condition` of its parameter, and those plans share their files.
     """
 
     entry: str
@@ -30,6 +31,8 @@ class Plan:
     signals: Signals
     trained_on: Signals
     recipes: list[Recipe]
+    stem: str
+    condition: float | None = None
 
 
 def _recipes(document: Document, entry: str, settings: NetworkSettings) -> list[Recipe]:
@@ -46,13 +49,43 @@ def _recipes(document: Document, entry: str, settings: NetworkSettings) -> list[
 
 
 def _require_inputs(document: Document, entry: str, settings: NetworkSettings, key: str, region: Region) -> None:
-    at = ["networks", entry]
+    at, kind = ["networks", entry], settings.architecture
     if settings.features is not None:
+        if kind in ("capsnet", "set"):
+            raise document.error([*at, "features"], f"a {kind} network takes no features. Remove them.")
         document.require_known([*at, "features"], settings.features, region.features, "feature set")
-    elif not settings.uses_image:
+    elif kind in ("dense", "mpnn"):
         raise document.error(at, f"has no inputs. Set features to one of {', '.join(region.features)}.")
     if settings.uses_image and region.image is None:
-        raise document.error(at, f"region {key} has no image for a CNN. Set 'architecture: dense'.")
+        raise document.error(at, f"region {key} has no image for a {kind}. Set 'architecture: dense'.")
+    if kind == "set" and not 0 < len(region.kinds) <= MOST_KINDS:
+        raise document.error(at, f"region {key} must list 1 to {MOST_KINDS - 2} kinds of objects for a set network.")
+    channels = region.image.channels if settings.uses_image and region.image else region.kinds if kind == "set" else ()
+    for channel in settings.channels or ():
+        document.require_known([*at, "channels"], channel, channels, "channel")
+    if settings.condition and kind != "set":
+        raise document.error([*at, "condition"], "only a set network can be conditioned. Use one_per instead.")
+    if settings.folds == 2 or (settings.folds > 1 and settings.scan):
+        raise document.error(
+            [*at, "folds"],
+            "needs at least 3 (to train, tune and test), and no scan, which would tune on test events. "
+            "Scan first, then write down its best settings.",
+        )
+
+
+def _conditioned(document: Document, plan: Plan) -> Iterator[tuple[str, Plan]]:
+    """A plan under its name, or one for each value of the parameter that it is conditioned on."""
+    if (parameter := plan.settings.condition) is None:
+        yield plan.stem, plan
+        return
+    values: dict[float, Signals] = {}
+    for signal, samples in plan.signals:
+        if not isinstance(value := signal.get(parameter), int | float):
+            cause = f"sample {samples[0]} has no number for {parameter!r} in its signal. Give it one."
+            raise document.error(["networks", plan.entry, "condition"], cause)
+        values.setdefault(value, []).append((signal, samples))
+    for value, signals in values.items():
+        yield f"{plan.stem}_{parameter}-{value}", replace(plan, signals=signals, condition=value)
 
 
 def _groups(signals: Signals, keys: tuple[str, ...]) -> dict[str, Signals]:
@@ -69,14 +102,19 @@ def plan_entry(
     document: Document,
     entry: str,
     given: Any,
-    defaults: Mapping[str, Any],
+    presets: Mapping[str, Mapping[str, Any]],
     regions: Mapping[str, Region],
     signals: Mapping[str, Signals],
 ) -> Iterator[tuple[str, Plan]]:
-    """Each network of an entry, by name. The `given` settings are laid over the search's `defaults`."""
+    """Each network of an entry, by name.
+
+    The `given` settings are laid over the search's preset of that name, or else its first of that architecture.
+    """
     at = ["networks", entry]
     given = document.validate(dict[str, Any], given or {}, at)
-    unsplit: dict[str, Any] = {"one_per": []} if "train_on" in given else {}
+    unsplit: dict[str, Any] = {"one_per": []} if given.keys() & {"train_on", "condition"} else {}
+    alike = (p for p in presets.values() if given.get("architecture") in (None, p.get("architecture")))
+    defaults = presets.get(entry) or next(alike, {})
     settings = document.validate(NetworkSettings, {**defaults, **unsplit, **given}, at)
     if settings.region is not None:
         document.require_known([*at, "region"], settings.region, regions, "region")
@@ -87,7 +125,7 @@ def plan_entry(
         if settings.region is None and len(regions) > 1:
             raise document.error(at, f"needs the region that its file is for. Add one of {', '.join(regions)}.")
         key = settings.region or next(iter(regions))
-        yield entry, Plan(entry, key, settings, signals[key], [], [])
+        yield from _conditioned(document, Plan(entry, key, settings, signals[key], [], [], entry))
         return
 
     parameters = {key for found in signals.values() for signal, _ in found for key in signal}
@@ -104,7 +142,5 @@ def plan_entry(
                 raise document.error(
                     [*at, "train_on"], f"matches no signal in region {key}. Change it, or set a region."
                 )
-            yield (
-                f"{entry}{f'_{key}' * (len(keys) > 1)}{suffix}",
-                Plan(entry, key, settings, group, trained_on, recipes),
-            )
+            stem = f"{entry}{f'_{key}' * (len(keys) > 1)}{suffix}"
+            yield from _conditioned(document, Plan(entry, key, settings, group, trained_on, recipes, stem))

@@ -11,7 +11,7 @@ from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import Limit, limits
 from briki.analysis.networks import load_network, network_paths, require_compatible
 from briki.analysis.report import report
-from briki.analysis.score import open_scores, score
+from briki.analysis.score import open_scores, score, scored_outputs
 from briki.analysis.select import open_events, select, selected_outputs
 from briki.analysis.store import Store
 from briki.analysis.summary import Cutflow, cutflow_of, publish
@@ -39,7 +39,7 @@ def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
     except OutOfDateError:
         return None
     for name, plan in card.networks.items():
-        samples = card.samples_in(plan.region)
+        samples = [sample for sample, names in scored_outputs(card).items() if name in names]
         columns = events.record(plan.region, samples[0]).columns
         require_compatible(card, name, load_network(card, output, name), columns)
         if content_fingerprint(scores, plan.region, samples) != content_fingerprint(events, plan.region, samples):
@@ -76,4 +76,5 @@ def run(
             publish(card, output, events, scores)
         else:
             score(card, output, from_store=True)
-        return Outcome(cutflow_of(events), limits(card, output), report(card, output))
+        results = limits(card, output)
+        return Outcome(cutflow_of(card, events), results, report(card, output, results))

@@ -84,6 +84,9 @@ def _check_sample(card: Card, sample: str, files: list[Input], tally: Tally) -> 
             f"{where}: the sum of Event.Weight is {total:.3g}, so yields cannot be normalised. "
             "Simulate it again with weights whose sum is positive."
         )
+    for name, varied_total in tally.varied_totals.items():
+        if not varied_total > 0:
+            raise BrikiError(f"{where}: the sum of {name} is {varied_total:.3g}. Check the systematic's indices.")
     examined, marked = tally.jets
     if examined >= _JETS_THAT_MUST_HOLD_A_TAG and not marked:
         b_tag = card.setup.objects.b_tag
@@ -116,6 +119,8 @@ def _record(card: Card, sample: str, files: list[Input], tally: Tally, root: Pat
         total=tuple(tally.total.tolist()),
         expected_events=card.expected_events(sample),
         outputs=outputs,
+        variations={name: v.model_dump(mode="json") for name, v in card.setup_for(sample).variations.items()},
+        varied_totals=tally.varied_totals,
     )
 
 

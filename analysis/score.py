@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +16,11 @@ from briki.analysis.store import OutputRecord, Store, part_folder, require_repla
 from briki.analysis.summary import publish
 from briki.atomic import owning, replacing
 from briki.errors import BrikiError, MissingInputError, OutOfDateError
+from briki.processors.batches import input_columns
 from briki.processors.reader.schema import read_events
 from briki.processors.scoring import Network, ScoreProcessor
 from briki.processors.selection import SelectProcessor
+from briki.processors.table import IDENTITY
 from briki.processors.tasks import encode
 from briki.progress import progress_bar
 
@@ -26,19 +29,19 @@ if TYPE_CHECKING:
 
 
 def scored_outputs(card: Card) -> Outputs:
-    """The networks that score each sample."""
-    outputs = {
-        sample: [name for name, network in card.networks.items() if network.region in card.regions_of(sample)]
-        for sample in card.samples
-    }
-    return {sample: names for sample, names in outputs.items() if names}
+    """The networks that score each sample: those of its regions, and for a signal, those that set its limit."""
+    outputs: dict[str, list[str]] = {}
+    for name, plan in card.networks.items():
+        for sample in chain(card.backgrounds(plan.region), *(samples for _, samples in plan.signals)):
+            outputs.setdefault(sample, []).append(name)
+    return {sample: outputs[sample] for sample in card.samples if sample in outputs}
 
 
 def open_scores(card: Card, output: Path) -> Store:
     """The scores in `output`, which must be those of the card's events and networks."""
     scores = open_matching(card, output / "scores", "score", scored_outputs(card))
     for name in card.networks:
-        if scores.index.networks[name] != _identity(load_network(card, output, name)):
+        if scores.index.networks.get(name) != _identity(load_network(card, output, name)):
             raise OutOfDateError(
                 f"{scores.root}: network {name} has changed since. Run 'briki score' again, or 'briki run'."
             )
@@ -46,7 +49,9 @@ def open_scores(card: Card, output: Path) -> Store:
 
 
 def _identity(network: Network) -> str:
-    return f"{network.region} {fingerprint([fingerprint(model) for model in network.models.values()])}"
+    return (
+        f"{network.region} {network.condition} {fingerprint([fingerprint(model) for model in network.models.values()])}"
+    )
 
 
 def _columns_from_files(card: Card, region: str) -> dict[str, Any]:
@@ -58,7 +63,7 @@ def _columns_from_files(card: Card, region: str) -> dict[str, Any]:
 
 def _score_files(card: Card, networks: dict[str, Network], root: Path, resources: Resources) -> Store:
     processors = {
-        sample: ScoreProcessor(card.setup, {name: networks[name] for name in names})
+        sample: ScoreProcessor(card.setup_for(sample), {name: networks[name] for name in names})
         for sample, names in scored_outputs(card).items()
     }
     try:
@@ -75,22 +80,23 @@ def _score_store(card: Card, networks: dict[str, Network], root: Path, events: S
             card, name, network, events.record(network.region, card.samples_in(network.region)[0]).columns
         )
     require_replaceable(root)
-    wanted = scored_outputs(card)
-    total = sum(len(events.record(networks[name].region, sample).parts) for sample in wanted for name in wanted[sample])
-    samples = {}
-    with replacing(root) as draft, progress_bar("Scoring", total) as advance:
+    wanted, samples = scored_outputs(card), {}
+    with replacing(root) as draft, progress_bar("Scoring", sum(map(len, wanted.values()))) as advance:
         for sample, names in wanted.items():
-            record, outputs = events.index.samples[sample], {}
-            paths = {file.uuid: file.name for file in record.files}
+            record, outputs, setup = events.index.samples[sample], {}, card.setup_for(sample)
+            files = {file.uuid: file.name for file in record.files}
             for name in names:
-                network, folder = networks[name], part_folder(draft, name, sample)
-                folder.mkdir(parents=True)
-                parts = events.record(network.region, sample).parts
-                for part, table in zip(parts, events.parts(network.region, sample, network.columns), strict=True):
-                    (folder / part).write_bytes(encode(network.scored(table, paths)))
-                    advance(1)
-                outputs[name] = OutputRecord(columns={}, cutflow={}, parts=parts)
-            samples[sample] = record.model_copy(update={"outputs": outputs})
+                network = networks[name]
+                for source, target in zip(setup.shifted(network.region), setup.shifted(name), strict=True):
+                    stored, folder = events.record(source, sample), part_folder(draft, target, sample)
+                    folder.mkdir(parents=True)
+                    columns = [*IDENTITY, *stored.columns["weights"], *input_columns(network.record)]
+                    for part, table in zip(stored.parts, events.parts(source, sample, columns), strict=True):
+                        (folder / part).write_bytes(encode(network.scored(table, files)))
+                    outputs[target] = OutputRecord(columns=network.layout, cutflow={}, parts=stored.parts)
+                advance(1)
+            variations = {name: record.variations[name] for name in setup.variations}
+            samples[sample] = record.model_copy(update={"outputs": outputs, "variations": variations})
         index = new_index(card, samples, {name: _identity(network) for name, network in networks.items()})
         Store(draft, index).write_index()
     return Store(root, index)

@@ -31,13 +31,16 @@ Samples = Mapping[str, Scored]
 class Channel(NamedTuple):
     """One score in one region: the background's validation and test events, and the signal's test events.
 
-    The signal's weights stand for `cross_section_fb`.
+    The signal's weights stand for `cross_section_fb`. For each systematic, `normalisations` has the relative error
+    of each sample that it scales, or `shapes` has their test events when it moves up and down.
     """
 
     validation: Samples
     background: Samples
     signal: Samples
     cross_section_fb: float
+    normalisations: Mapping[str, Mapping[str, float]] = {}
+    shapes: Mapping[str, tuple[Samples, Samples]] = {}
 
 
 def summed(samples: Samples, cuts: np.ndarray) -> np.ndarray:
@@ -77,6 +80,29 @@ def require_supported(test: Samples) -> None:
             f"selection. Even with no cut on the score, B = {total:.3g} ± {variances.sum() ** 0.5:.3g}, "
             f"and a limit needs an error under {MAX_RELATIVE_ERROR:.0%}."
         )
+
+
+def quantiles(samples: Samples, shares: np.ndarray) -> np.ndarray:
+    """The scores above which these shares of the yield lie."""
+    scores = np.unique(np.concatenate([[0], *(sample.score for sample in samples.values())]))[::-1]
+    above = np.maximum.accumulate(summed(samples, scores)[1])
+    return scores[np.minimum(np.searchsorted(above, shares * above[-1]), len(scores) - 1)]
+
+
+def open_ended(inner: np.ndarray) -> np.ndarray:
+    """Falling cuts whose outer bins reach to infinity."""
+    return np.concatenate([[np.inf], np.unique(inner)[::-1], [-np.inf]])
+
+
+def merged(channel: Channel, cuts: np.ndarray) -> np.ndarray:
+    """`open_ended` cuts, thinned from the top until each bin has ten effective background events in both splits."""
+    require_supported(channel.background)
+    splits, last = [Background(samples, cuts) for samples in (channel.validation, channel.background)], len(cuts) - 1
+    kept = [0]
+    for lower in range(1, last):
+        if all(split.supported(np.array([kept[-1], lower]), np.array([lower, last])).all() for split in splits):
+            kept.append(lower)
+    return cuts[[*kept, last]]
 
 
 def roc_curve(signal: Samples, background: Samples) -> tuple[np.ndarray, np.ndarray] | None:

@@ -40,7 +40,9 @@ def select(
     Tasks of about `task_size` events run on `client`, or else on `workers` local processes.
     """
     card, output = load_card(card), Path(output).expanduser()
-    processors = {sample: SelectProcessor(card.setup, regions) for sample, regions in selected_outputs(card).items()}
+    processors = {
+        sample: SelectProcessor(card.setup_for(sample), regions) for sample, regions in selected_outputs(card).items()
+    }
     with owning(output):
         events = scan(card, processors, output / "events", Resources(workers, client, task_size), "Selecting")
         return publish(card, output, events)

@@ -20,7 +20,7 @@ from briki.errors import BrikiError, OutOfDateError, nearest
 
 STORE_FORMAT = 1
 INDEX = "index.json"
-HISTOGRAMS = "histograms.npy"
+HISTOGRAMS = "_histograms.npy"  # Parquet readers pass over names that start with _
 
 WeightSums = tuple[int, float, float]
 
@@ -51,6 +51,8 @@ class SampleRecord(BaseModel, frozen=True):
     total: WeightSums
     expected_events: float
     outputs: dict[str, OutputRecord]
+    variations: dict[str, dict[str, Any]] = {}
+    varied_totals: dict[str, float] = {}
 
     @property
     def scale(self) -> float:

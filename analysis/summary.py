@@ -16,7 +16,7 @@ from briki.analysis.names import safe_name
 from briki.analysis.store import STORE_FORMAT, Store
 from briki.atomic import replacing, write_json
 from briki.processors.features import BINS, histogram
-from briki.processors.hashing import FRACTIONS, Split
+from briki.processors.hashing import Split, share
 from briki.processors.scoring import NETWORK_FORMAT
 from briki.processors.table import WEIGHT
 
@@ -26,11 +26,11 @@ _LIBRARIES = ("awkward", "coffea", "numba", "numpy", "onnxruntime", "uproot")
 Cutflow = dict[str, dict[str, list[dict[str, Any]]]]
 
 
-def cutflow_of(events: Store) -> Cutflow:
+def cutflow_of(card: Card, events: Store) -> Cutflow:
     """For each region and sample, the simulated events, yield and its error after each cut."""
     cutflow: Cutflow = {}
     for sample, record in events.index.samples.items():
-        for region, output in record.outputs.items():
+        for region in card.regions_of(sample):
             cutflow.setdefault(region, {})[sample] = [
                 {
                     "cut": cut,
@@ -38,7 +38,10 @@ def cutflow_of(events: Store) -> Cutflow:
                     "yield": record.scale * total,
                     "error": record.scale * math.sqrt(squares),
                 }
-                for cut, (count, total, squares) in [("all events", record.total), *output.cutflow.items()]
+                for cut, (count, total, squares) in [
+                    ("all events", record.total),
+                    *record.outputs[region].cutflow.items(),
+                ]
             ]
     return cutflow
 
@@ -68,7 +71,8 @@ def score_histogram(scores: Store, network: str, sample: str) -> hist.Hist:
         test = part["split"].to_numpy() == Split.TEST
         below_one = np.minimum(part["score"].to_numpy()[test], np.float32(1 - 1e-7))
         sums += histogram(below_one, part[WEIGHT].to_numpy()[test], 0.0, 1.0)
-    return _hist(sums, scores.index.samples[sample].scale / FRACTIONS[Split.TEST], (0, 1), "score")
+    tested = share(Split.TEST, scores.record(network, sample).columns["folds"])
+    return _hist(sums, scores.index.samples[sample].scale / tested, (0, 1), "score")
 
 
 def _write_histograms(card: Card, path: Path, events: Store | None, scores: Store | None) -> None:
@@ -78,7 +82,7 @@ def _write_histograms(card: Card, path: Path, events: Store | None, scores: Stor
             assert events is not None
             folders[region, sample] = feature_histograms(events, region, sample)
         for network, plan in card.networks.items():
-            if scores and plan.region in card.regions_of(sample):
+            if scores and sample in scores.index.samples and network in scores.index.samples[sample].outputs:
                 folders.setdefault((plan.region, sample), {})[f"score_{network}"] = score_histogram(
                     scores, network, sample
                 )
@@ -95,7 +99,7 @@ def publish(card: Card, output: Path, events: Store | None, scores: Store | None
     """Write the summaries of the stores that match the card, and return the cutflow."""
     read = events or scores
     assert read is not None
-    cutflow = cutflow_of(events) if events else {}
+    cutflow = cutflow_of(card, events) if events else {}
     _write_histograms(card, output / "histograms.root", events, scores)
     if events:
         events.renormalise_on_disk()
@@ -110,6 +114,7 @@ def publish(card: Card, output: Path, events: Store | None, scores: Store | None
         "search": card.search,
         "luminosity_per_fb": card.luminosity,
         "definitions": card.definitions(),
+        "systematics": {name: s.model_dump(mode="json", exclude_none=True) for name, s in card.systematics.items()},
         "samples": samples,
         "networks": scores.index.networks if scores else {},
         "files_left_out": [],

@@ -6,7 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from briki.analysis.crossings import Reach, crossings
+
 if TYPE_CHECKING:
+    from briki.analysis.cls import Cls
     from briki.analysis.limits import Limit
 
 
@@ -57,46 +60,74 @@ def _limit(result: Any, name: str) -> str:
     return with_error(value, error) + ("" if spread is None else f" (spread {float(f'{spread:.2g}'):g})")
 
 
+def _figures(value: float | None) -> str:
+    return "none" if value is None else f"{float(f'{value:.3g}'):g}"
+
+
+def _cls_cells(c: Cls) -> dict[str, str]:
+    spread = "" if c.limit_spread_fb is None else f" (spread {float(f'{c.limit_spread_fb:.2g}'):g})"
+    bands = {"±1σ": (c.minus_1_fb, c.plus_1_fb), "±2σ": (c.minus_2_fb, c.plus_2_fb)}
+    cells = {name: " to ".join(map(_figures, band)) for name, band in bands.items()}
+    return {"limit [fb]": _figures(c.limit_fb) + spread, **cells, "from": c.calculator or ""}
+
+
+def _titled(title: str, rows: Sequence[tuple[Limit | Reach, str, dict[str, str]]], first: str) -> tuple[str, TextTable]:
+    """A table of results. A column that would repeat one word moves to the title."""
+    keys = ("scenario", "network", "region")
+    varying = [key for key in keys if len({getattr(result, key) for result, _, _ in rows}) > 1]
+    fixed = [word for key in keys if key not in varying and (word := getattr(rows[0][0], key))]
+    lines = [
+        [label, *(getattr(result, key) or "" for key in varying), *cells.values()] for result, label, cells in rows
+    ]
+    return ", ".join([title, *fixed]), TextTable([first, *varying, *rows[0][2]], lines, 1 + len(varying))
+
+
+def _reach_cell(reach: Reach) -> str:
+    def end(value: float, edge: float, word: str) -> str:
+        return _figures(value) + f" or {word}" * (value == edge)
+
+    ranges = [
+        f"{end(low, reach.scanned[0], 'less')} to {end(high, reach.scanned[1], 'more')}" for low, high in reach.ranges
+    ]
+    band = f" (top: {' to '.join(map(_figures, reach.band))})" if reach.band and ranges else ""
+    return (", ".join(ranges) or "none") + band
+
+
 def limit_tables(limits: Sequence[Limit]) -> dict[str, TextTable]:
-    """The counting limits and the fits, by title. A column that would repeat one word moves to the title."""
-    cells: dict[str, list[tuple[Limit, dict[str, str]]]] = {}
+    """Each kind of limit, and the ranges of a parameter that they reach, by title."""
+    groups: dict[str, list[tuple[Limit | Reach, str, dict[str, str]]]] = {}
     for limit in limits:
+        cells = {"Expected 95% CLs limits": _cls_cells(limit.cls)} if limit.cls else {}
         if c := limit.counting:
-            yields = {
+            cells["Expected reach by counting"] = {
                 "S": with_error(c.signal_yield, c.signal_error),
                 "B": with_error(c.background_yield, c.background_error),
+                **{f"{name} [fb]": _limit(c, name) for name in ("exclusion", "discovery")},
             }
-            reach = {f"{name} [fb]": _limit(c, name) for name in ("exclusion", "discovery")}
-            cells.setdefault("Expected reach by counting", []).append((limit, yields | reach))
-        fits = {
+        if fits := {
             f"{name} [fb]": _limit(fit, "limit") for name in ("binned", "unbinned") if (fit := getattr(limit, name))
-        }
-        if fits:
-            cells.setdefault("Expected 95% upper limits from fits", []).append((limit, fits))
-    tables = {}
-    for title, rows in cells.items():
-        varying = [key for key in ("network", "region") if len({getattr(limit, key) for limit, _ in rows}) > 1]
-        fixed = [getattr(rows[0][0], key) for key in ("network", "region") if key not in varying]
-        lines = [
-            [
-                describe(limit.signal),
-                *(getattr(limit, key) for key in varying),
-                f"{limit.cross_section_fb:.4g}",
-                *numbers.values(),
-            ]
-            for limit, numbers in rows
+        }:
+            cells["Expected 95% limits from χ² and unbinned fits"] = fits
+        for title, found in cells.items():
+            groups.setdefault(title, []).append(
+                (limit, describe(limit.signal), {"σ [fb]": f"{limit.cross_section_fb:.4g}"} | found)
+            )
+    tables = dict(_titled(title, rows, "signal") for title, rows in groups.items())
+    reaches = list(crossings(limits))
+    if any(reach.ranges for reach in reaches):
+        rows: list[tuple[Limit | Reach, str, dict[str, str]]] = [
+            (r, ", ".join(filter(None, [r.quantity, describe(r.fixed)])), {r.parameter: _reach_cell(r)})
+            for r in reaches
         ]
-        tables[", ".join([title, *fixed])] = TextTable(
-            ["signal", *varying, "σ [fb]", *rows[0][1]], lines, 1 + len(varying)
-        )
+        tables.update([_titled("Where the limit is below the card's cross section", rows, "limit")])
     return tables
 
 
 def limit_notes(limits: Sequence[Limit]) -> list[str]:
     """What the limits say about themselves, once each."""
-    several = len({(limit.network, limit.region) for limit in limits}) > 1
+    several = len({(limit.scenario, limit.network, limit.region) for limit in limits}) > 1
     notes = (
-        f"{limit.network} in {limit.region}: " * several + note
+        f"{limit.network} in {limit.region}{f', {limit.scenario}' * bool(limit.scenario)}: " * several + note
         for limit in limits
         for note in (limit.counting.notes if limit.counting else ())
     )

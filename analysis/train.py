@@ -6,29 +6,31 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from briki import __version__
 from briki.analysis.card import Card, load_card
-from briki.analysis.examples import load_splits, sample_groups
+from briki.analysis.examples import TrainingSet, sample_groups
 from briki.analysis.freshness import content_fingerprint, fingerprint
-from briki.analysis.networks import network_paths
+from briki.analysis.networks import network_paths, training_paths
 from briki.analysis.plans import Plan
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
 from briki.atomic import owning, replacing
 from briki.condor import available_cores, run_tasks
 from briki.errors import BrikiError
-from briki.models.job import Job, Splits, Trained, run_job
+from briki.models.job import Job, Trained, run_job
 from briki.models.recipe import Recipe
 from briki.processors.scoring import METADATA_KEY, NETWORK_FORMAT, read_record
 from briki.progress import progress_bar
 
 if TYPE_CHECKING:
     from distributed import Client
+
+_LARGE_STORE = 500e6  # bytes
 
 
 def require_torch() -> None:
@@ -48,54 +50,55 @@ def _fingerprint(card: Card, events: Store, plan: Plan) -> str:
         for group in groups
     ]
     content = content_fingerprint(events, plan.region, [sample for group in groups for sample in group])
-    inputs = plan.settings.model_dump(include={"features", "planing"})
+    inputs = plan.settings.model_dump(include={"features", "channels", "condition", "planing", "folds"})
     return fingerprint([content, mix, inputs, [recipe.model_dump() for recipe in plan.recipes]])
 
 
 @dataclass
 class _Training:
-    """What is left to do for one network: the `scan` until it is complete, and the `missing` repeats."""
+    """What is left to do for one network: the `scan` until it is complete, and the `missing` repeats and folds."""
 
     label: str
     plan: Plan
     record: dict[str, Any]
-    missing: dict[int, Path] = field(default_factory=dict)
-    scan: dict[int, float] = field(default_factory=dict)
+    missing: dict[Any, Path] = field(default_factory=dict)
+    scan: dict[Any, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, card: Card, output: Path, events: Store, name: str) -> _Training:
-        plan = card.networks[name]
+    def of(cls, card: Card, output: Path, events: Store, plan: Plan) -> _Training:
+        objects = card.setup.objects.in_effect()
+        if plan.settings.architecture != "set":
+            del objects["constituents"]
         record = {
             "format": NETWORK_FORMAT,
             "briki": __version__,
             "region": plan.region,
-            "objects": card.setup.objects.in_effect(),
+            "objects": objects,
+            "folds": plan.settings.folds,
             "split_seed": card.setup.seed,
             "trained_on": [signal for signal, _ in plan.trained_on],
             "planing": plan.settings.planing and plan.settings.planing.model_dump(),
             "fingerprint": _fingerprint(card, events, plan),
         }
-        training = cls(f"{card.path}: network {name}", plan, record)
-        for repeat, path in enumerate(network_paths(card, output, name)):
+        training = cls(f"{card.path}: network {plan.stem}", plan, record)
+        for member, path in training_paths(output, plan).items():
             stored = read_record(str(path), path.read_bytes()) if path.exists() else {}
             if stored.get("fingerprint") == record["fingerprint"]:
                 training.scan = dict(enumerate(point["validation_loss"] for point in stored["scan"]))
             else:
-                training.missing[repeat] = path
+                training.missing[member] = path
         return training
 
     @property
     def points_left(self) -> int:
         return len(self.plan.recipes) - len(self.scan) if self.plan.settings.scan else 0
 
-    def next_jobs(self, splits: Splits, threads: int | None) -> Iterator[tuple[int, Job]]:
-        """The scan's points by number, or once they are done, the best recipe for each missing repeat."""
-        job, recipes = (
-            partial(Job, self.label, splits=splits, record_key=METADATA_KEY, threads=threads),
-            self.plan.recipes,
-        )
+    def next_jobs(self, data: TrainingSet, threads: int | None) -> Iterator[tuple[Any, Job]]:
+        """The scan's points by number, or once they are done, the best recipe for each missing repeat and fold."""
+        job, recipes = partial(Job, self.label, record_key=METADATA_KEY, threads=threads), self.plan.recipes
+        splits = cache(data.splits)
         if self.points_left:
-            yield from ((point, job(recipe)) for point, recipe in enumerate(recipes))
+            yield from ((point, job(recipe, splits(0))) for point, recipe in enumerate(recipes))
             return
         scanned = set(self.plan.settings.scan)
         scan = [
@@ -103,45 +106,51 @@ class _Training:
             for point in sorted(self.scan)
         ]
         best: Recipe = recipes[min(sorted(self.scan), key=self.scan.__getitem__, default=0)]
-        for repeat in self.missing:
-            yield repeat, job(best.model_copy(update={"seed": best.seed + repeat}), record=self.record | {"scan": scan})
+        for repeat, fold in self.missing:
+            recipe = best.model_copy(update={"seed": best.seed + repeat * self.plan.settings.folds + fold})
+            yield (
+                (repeat, fold),
+                job(recipe, splits(fold), record=self.record | data.record | {"scan": scan, "fold": fold}),
+            )
 
 
-def _local_workers(jobs: int, workers: int | None) -> tuple[int, int | None]:
-    """The processes for some trainings, and the threads of each. One process drives a GPU."""
+def _local_workers(events: Store, jobs: int, workers: int | None) -> tuple[int, int | None]:
+    """The processes for some trainings, and the threads of each.
+
+    Unless told otherwise, one process drives a GPU, and one holds a store too large to copy to each worker.
+    """
     import torch
 
     cores = available_cores() if workers is None else workers
-    processes = 1 if workers is None and torch.cuda.is_available() else min(cores, jobs)
+    alone = torch.cuda.is_available() or sum(p.stat().st_size for p in events.root.rglob("*.parquet")) > _LARGE_STORE
+    processes = 1 if workers is None and alone else min(cores, jobs)
     return processes, max(1, cores // max(1, processes))
 
 
 def _run(card: Card, events: Store, trainings: list[_Training], workers: int | None, client: Client | None) -> None:
     """Run the trainings' jobs. A network's events are loaded only when its turn is near."""
     count = sum(training.points_left + len(training.missing) for training in trainings)
-    processes, threads = (1, None) if client else _local_workers(count, workers)
+    processes, threads = (1, None) if client else _local_workers(events, count, workers)
     waiting = deque(trainings)
     queue: deque[Job] = deque()
-    origin: dict[int, tuple[_Training, int]] = {}
+    origin: dict[int, tuple[_Training, TrainingSet, Any]] = {}
 
-    def enqueue(training: _Training, splits: Splits) -> None:
-        for number, job in training.next_jobs(splits, threads):
-            origin[id(job)] = training, number
+    def enqueue(training: _Training, data: TrainingSet) -> None:
+        for number, job in training.next_jobs(data, threads):
+            origin[id(job)] = training, data, number
             queue.append(job)
 
     def top_up() -> None:
         while waiting and len(queue) < (sum(client.nthreads().values()) + 1 if client else processes):
             training = waiting.popleft()
-            splits, inputs = load_splits(card, events, training.plan)
-            training.record |= inputs
-            enqueue(training, splits)
+            enqueue(training, TrainingSet(card, events, training.plan))
 
     def finish(job: Job, trained: Trained) -> None:
-        training, number = origin.pop(id(job))
+        training, data, number = origin.pop(id(job))
         if job.record is None:
             training.scan[number] = trained.validation_loss
             if not training.points_left:
-                enqueue(training, job.splits)
+                enqueue(training, data)
         else:
             with replacing(training.missing[number]) as draft:
                 draft.write_bytes(trained.model)
@@ -171,9 +180,9 @@ def train(
     card.require_networks()
     with owning(output):
         events = open_events(card, output)
-        own = [name for name, plan in card.networks.items() if not plan.settings.file]
-        if trainings := [t for name in own if (t := _Training.of(card, output, events, name)).missing]:
+        own = {plan.stem: plan for plan in card.networks.values() if not plan.settings.file}.values()
+        if trainings := [t for plan in own if (t := _Training.of(card, output, events, plan)).missing]:
             if client is None:
                 require_torch()
             _run(card, events, trainings, workers, client)
-    return {name: network_paths(card, output, name) for name in card.networks}
+    return {plan.stem: network_paths(card, output, name) for name, plan in card.networks.items()}

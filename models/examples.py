@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-_EVALUATION_BATCH = 512
+_EVALUATION_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class Examples:
         """The positions of each batch."""
         order = np.arange(len(self.weights)) if order is None else order
         return iter(np.array_split(order, math.ceil(len(order) / size)))
+
+    def drawn(self, random: np.random.Generator) -> tuple["Examples", np.ndarray]:
+        """One epoch: these events with new weights, and the shuffled positions of those that take part.
+
+        An event lighter than the mean takes part only sometimes, and then with the mean's size and its own sign.
+        That leaves every expectation as it was, and spends no time on events that hardly count.
+        """
+        chance = np.minimum(1, np.abs(self.weights) / np.abs(self.weights).mean())
+        weights = np.divide(self.weights, chance, out=np.zeros(len(chance)), where=chance > 0)
+        return replace(self, weights=weights), random.permutation(np.flatnonzero(random.random(len(chance)) < chance))
 
 
 def balanced_weights(yields: np.ndarray, group: np.ndarray) -> np.ndarray:

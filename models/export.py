@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from briki.errors import BrikiError
-from briki.models.classifier import Classifier
+from briki.models.architectures.base import Classifier
 from briki.models.examples import Examples
+from briki.models.training import tensors
 
 TOLERANCE = 1e-5
 
@@ -22,22 +23,23 @@ class _Scorer(nn.Module):
         super().__init__()
         self.classifier = classifier
 
-    def forward(self, inputs: list[Tensor]) -> Tensor:
-        return torch.sigmoid(self.classifier(*inputs))
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        return torch.sigmoid(self.classifier(**inputs))
 
 
 def to_onnx(model: Classifier, examples: Examples, metadata: Mapping[str, str]) -> bytes:
     """The network with its scaling and `metadata`. Its output `score` must equal torch's on the `examples`."""
-    pair = [torch.from_numpy(make(np.zeros(2, int))) for make in examples.inputs.values()]
+    example = tensors(examples, np.zeros(2, int))
+    free = {name: {0: "events", 1: "objects"} if name == "objects" else {0: "events"} for name in example}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter warns about torch's own internals
         program = torch.onnx.export(
             _Scorer(model).eval(),
-            (pair,),
+            kwargs={"inputs": example},
             input_names=list(examples.inputs),
             output_names=["score"],
-            dynamic_shapes=([{0: "events"} for _ in pair],),
+            dynamic_shapes={"inputs": free},
             opset_version=18,
             verbose=False,
         )
@@ -56,10 +58,10 @@ def check_parity(model: Classifier, exported: bytes, examples: Examples) -> None
     """Stop if onnxruntime and torch differ by more than `TOLERANCE` in any score."""
     session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
     for batch in examples.batches():
-        inputs = {name: make(batch) for name, make in examples.inputs.items()}
+        inputs = tensors(examples, batch)
         with torch.no_grad():
-            expected = _Scorer(model)([torch.from_numpy(values) for values in inputs.values()]).numpy()
-        difference = np.abs(session.run(["score"], inputs)[0] - expected).max()
+            expected = _Scorer(model)(inputs).numpy()
+        difference = np.abs(session.run(["score"], {name: x.numpy() for name, x in inputs.items()})[0] - expected).max()
         if not difference <= TOLERANCE:
             raise BrikiError(
                 f"onnxruntime and torch differ by {difference:.1e} in score, over the limit of {TOLERANCE:.0e}, "

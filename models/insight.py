@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from torch import nn
 
-from briki.models.classifier import Classifier
+from briki.models.architectures.base import Classifier
 from briki.models.examples import Examples
 from briki.models.training import batch_sums, evaluate
 

@@ -62,7 +62,7 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
         "test_accuracy": accuracy,
         "test_accuracy_error": float(np.sqrt(max(accuracy * (1 - accuracy), 0) / effective)),
     }
-    if not job.recipe.uses_image:
+    if job.recipe.architecture == "dense":
         record["learned"] = {
             "speeds_at_start": insight.learning_speeds(untrained(job.recipe, training), training),
             "speeds_at_end": insight.learning_speeds(model, training),

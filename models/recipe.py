@@ -8,6 +8,8 @@ from briki.settings import Settings
 
 Layers = Annotated[tuple[Annotated[int, Field(ge=1, le=16384)], ...], Field(max_length=32)]
 
+MOST_KINDS = 16  # of object, for a network over sets
+
 # Eq. 7 of arXiv:1906.02810.
 PAPER_SCAN = {
     "feature_layers": [[nodes] * layers for layers in (4, 5) for nodes in (200, 300)],
@@ -18,12 +20,17 @@ PAPER_SCAN = {
 
 
 class Recipe(Settings):
-    """Layers that are left out have the widths of arXiv:2304.09195, appendix A."""
+    """Layers that are left out have the widths of arXiv:2304.09195, appendix A.
 
-    architecture: Literal["cnn", "dense"] = "dense"
+    `width` and `depth` size the last three architectures: CapsNet's filters, and the others' nodes and rounds.
+    """
+
+    architecture: Literal["dense", "cnn", "capsnet", "mpnn", "set"] = "dense"
     feature_layers: Layers | None = None
     image_layers: Layers = (600, 600, 600)
     head_layers: Layers | None = None
+    width: int | None = Field(default=None, ge=8, le=1024, multiple_of=8)
+    depth: int = Field(default=3, ge=1, le=16)
     dropout: float = Field(default=0, ge=0, lt=1)
     epochs: int = Field(default=100, ge=1)
     patience: int = Field(default=10, ge=1)
@@ -35,4 +42,4 @@ class Recipe(Settings):
     @property
     def uses_image(self) -> bool:
         """Whether the network looks at the region's image."""
-        return self.architecture == "cnn"
+        return self.architecture in ("cnn", "capsnet")

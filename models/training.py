@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from briki.errors import BrikiError
-from briki.models.classifier import Classifier
+from briki.models.architectures import ARCHITECTURES
+from briki.models.architectures.base import Classifier
 from briki.models.examples import Examples
 from briki.models.recipe import Recipe
 
+_EVENTS_FOR_SCALING = 20_000
+
 
 class Epoch(NamedTuple):
-    """The weighted mean cross entropy and accuracy of one epoch. Training values are with dropout."""
+    """The weighted mean loss and accuracy of one epoch. Training values are with dropout."""
 
     training_loss: float
     training_accuracy: float
@@ -25,17 +27,21 @@ class Epoch(NamedTuple):
     validation_accuracy: float
 
 
+def tensors(examples: Examples, batch: np.ndarray) -> dict[str, Tensor]:
+    """A batch's inputs."""
+    return {name: torch.from_numpy(make(batch)) for name, make in examples.inputs.items()}
+
+
 def batch_sums(model: Classifier, examples: Examples, batch: np.ndarray) -> Tensor:
-    """The batch's weighted sum of cross entropies, and the weight of its events that are classified rightly."""
-    device = model.output.weight.device
-    logits = model(*(torch.from_numpy(make(batch)).to(device) for make in examples.inputs.values()))
-    labels, weights = (torch.from_numpy(part[batch]).to(logits) for part in (examples.is_signal, examples.weights))
-    losses = binary_cross_entropy_with_logits(logits, labels, reduction="none")
-    return torch.stack([losses, ((logits > 0) == (labels > 0)).to(logits)]) @ weights
+    """The batch's weighted sum of losses, and the weight of its events that are classified rightly."""
+    like = next(model.parameters())
+    labels, weights = (torch.from_numpy(part[batch]).to(like) for part in (examples.is_signal, examples.weights))
+    logits, losses = model.losses({name: x.to(like) for name, x in tensors(examples, batch).items()}, labels)
+    return torch.stack([losses, ((logits > 0) == (labels > 0)).to(like)]) @ weights
 
 
 def evaluate(model: Classifier, examples: Examples) -> tuple[float, float]:
-    """The weighted mean cross entropy and accuracy."""
+    """The weighted mean loss and accuracy."""
     model.eval()
     with torch.no_grad():
         sums = np.sum([batch_sums(model, examples, batch).tolist() for batch in examples.batches()], axis=0)
@@ -46,9 +52,10 @@ def evaluate(model: Classifier, examples: Examples) -> tuple[float, float]:
 def untrained(recipe: Recipe, training: Examples) -> Classifier:
     """A network with its first weights and its scaling. This seeds torch's generator."""
     torch.manual_seed(recipe.seed)
-    model = Classifier({name: make(np.arange(1)).shape[1:] for name, make in training.inputs.items()}, recipe)
-    for name, branch in model.branches.items():
-        branch.fit_scaling(torch.from_numpy(training.inputs[name](batch)) for batch in training.batches())
+    shapes = {name: values.shape[1:] for name, values in tensors(training, np.arange(1)).items()}
+    model = ARCHITECTURES[recipe.architecture](shapes, recipe)
+    some = np.random.default_rng(recipe.seed).permutation(len(training.weights))[:_EVENTS_FOR_SCALING]
+    model.fit_scaling(tensors(training, batch) for batch in training.batches(order=some))
     return model
 
 
@@ -64,13 +71,14 @@ def fit(
     while len(history) < min(recipe.epochs, best + 1 + recipe.patience):
         model.train()
         totals = np.zeros(2)
-        for batch in training.batches(recipe.batch_size, shuffler.permutation(len(training.weights))):
+        drawn, order = training.drawn(shuffler)
+        for batch in drawn.batches(recipe.batch_size, order):
             optimiser.zero_grad()
-            sums = batch_sums(model, training, batch)
+            sums = batch_sums(model, drawn, batch)
             (sums[0] / len(batch)).backward()
             optimiser.step()
             totals += sums.tolist()
-        loss, accuracy = (totals / training.weights.sum()).tolist()
+        loss, accuracy = (totals / drawn.weights[order].sum()).tolist()
         epoch = Epoch(loss, accuracy, *evaluate(model, validation))
         if not math.isfinite(sum(epoch)):
             raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate.")

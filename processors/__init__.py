@@ -13,7 +13,7 @@ from briki.processors.objects import (
     within,
     wrap,
 )
-from briki.processors.search import Region, Search, kept_property
+from briki.processors.search import USUAL_OBJECTS, Region, Search, kept_property
 from briki.processors.tops import TOP_MASS, W_MASS, assign_tops, hadronic_tops, neutrinos, pair_angles
 from briki.settings import Settings
 from briki.units import GeV
@@ -22,6 +22,7 @@ __all__ = [
     "ETA",
     "PHI",
     "TOP_MASS",
+    "USUAL_OBJECTS",
     "W_MASS",
     "Acceptance",
     "BTag",

@@ -109,6 +109,13 @@ class TopTag(Settings):
         return _method(given)
 
 
+class Constituents(Settings):
+    """How many of the hardest particle-flow particles join each event's list of objects."""
+
+    charged: int = Field(default=0, ge=0, le=256)
+    neutral: int = Field(default=0, ge=0, le=256)
+
+
 def _method(given: Any) -> Any:
     return given if isinstance(given, Settings) else {"method": given}
 
@@ -122,6 +129,7 @@ class Objects(Settings):
     b_tag: BTag = BTag()
     fat_jets: FatJets = FatJets(pt=200, eta=2.5)
     top_tag: TopTag = TopTag()
+    constituents: Constituents = Constituents()
     collections: dict[StockCollection, str] = Field(default_factory=dict)
 
     def in_effect(self) -> dict[str, Any]:

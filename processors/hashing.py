@@ -47,7 +47,18 @@ def uniform(keys: np.ndarray, seed: int, purpose: str, index: np.ndarray | int =
     return (bits >> np.uint64(11)) * 2.0**-53
 
 
-def split(keys: np.ndarray, seed: int) -> np.ndarray:
-    """The `Split` of each event. Stored networks rely on this never changing."""
-    edges = [FRACTIONS[Split.TRAINING], 1 - FRACTIONS[Split.TEST]]
-    return np.digitize(uniform(keys, seed, "split"), edges).astype(np.uint8)
+def split(keys: np.ndarray, seed: int, fold: int = 0, folds: int = 1) -> np.ndarray:
+    """The `Split` of each event. Stored networks rely on this never changing.
+
+    With several `folds`, the network of one `fold` is tested on that fold and tuned on the next.
+    """
+    draws = uniform(keys, seed, "split")
+    if folds == 1:
+        return np.digitize(draws, [FRACTIONS[Split.TRAINING], 1 - FRACTIONS[Split.TEST]]).astype(np.uint8)
+    ahead = ((draws * folds).astype(int) - fold) % folds
+    return np.maximum(Split.TEST - ahead, Split.TRAINING).astype(np.uint8)
+
+
+def share(part: Split, folds: int = 1) -> float:
+    """The share of all events that are scored as validation or as test events."""
+    return FRACTIONS[part] if folds == 1 else 1

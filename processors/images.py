@@ -27,28 +27,28 @@ class SparseImages(NamedTuple):
     pixel: np.ndarray
     pt: np.ndarray
 
-    @classmethod
-    def join(cls, parts: Sequence["SparseImages"]) -> "SparseImages":
-        """The events of all parts, one after another."""
-        return cls(
-            np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
-            np.concatenate([np.empty(0, np.int32), *(part.pixel for part in parts)]),
-            np.concatenate([np.empty(0, np.float32), *(part.pt for part in parts)]),
-        )
-
-    def dense(self, shape: Sequence[int], events: np.ndarray | None = None) -> np.ndarray:
-        """The images of the chosen `events`, or of all, as events × `shape`."""
-        chosen = np.arange(len(self.offsets) - 1) if events is None else events
-        images = np.zeros((len(chosen), math.prod(shape)), np.float32)
-        _scatter(*self, chosen, images)
-        return images.reshape(len(chosen), *shape)
+    def compact(self) -> "SparseImages":
+        """The same in half the memory, with pT to 3 digits."""
+        pixel = self.pixel.astype(np.min_scalar_type(self.pixel.max(initial=0)))
+        return SparseImages(self.offsets, pixel, np.minimum(self.pt, np.finfo(np.float16).max).astype(np.float16))
 
 
-@njit(cache=True, boundscheck=True)
-def _scatter(offsets: np.ndarray, pixel: np.ndarray, pt: np.ndarray, events: np.ndarray, images: np.ndarray) -> None:
-    for row, event in enumerate(events):
-        for i in range(offsets[event], offsets[event + 1]):
-            images[row, pixel[i]] = pt[i]
+class ImageStack:
+    """The images of several parts, made dense only a few at a time. The parts are never joined or copied."""
+
+    def __init__(self, parts: Sequence[SparseImages], shape: Sequence[int]) -> None:
+        self._parts, self._shape = parts, shape
+        self._starts = np.cumsum([0, *(len(part.offsets) - 1 for part in parts)])
+
+    def dense(self, events: np.ndarray) -> np.ndarray:
+        """The images at some positions, as events × channels × η × φ."""
+        images = np.zeros((len(events), math.prod(self._shape)), np.float32)
+        homes = np.searchsorted(self._starts, events, "right") - 1
+        for image, home, event in zip(images, homes.tolist(), (events - self._starts[homes]).tolist(), strict=True):
+            offsets, pixel, pt = self._parts[home]
+            lit = slice(offsets[event], offsets[event + 1])
+            image[pixel[lit]] = pt[lit]
+        return images.reshape(len(events), *self._shape)
 
 
 @njit(cache=True)

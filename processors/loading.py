@@ -3,9 +3,9 @@
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib import import_module
@@ -16,6 +16,7 @@ from briki.errors import BrikiError, nearest
 from briki.processors.definitions import Objects
 from briki.processors.reader.rows import TooManyRowsError
 from briki.processors.search import Region, Search
+from briki.processors.variations import DIRECTIONS, Variation, varied
 from briki.settings import Settings
 
 
@@ -81,6 +82,8 @@ class Setup:
     regions: tuple[str, ...]
     seed: int = 0
     isolation_chosen: bool = False
+    variations: Mapping[str, Variation] = field(default_factory=dict)
+    jet_scale: float = 1
 
     @cached_property
     def search(self) -> type[Search]:
@@ -101,5 +104,14 @@ class Setup:
         """The card's regions to which this one yields its events."""
         return [other for other in self.search.regions[region].yields_to if other in self.regions]
 
+    def shifted(self, output: str) -> "dict[str, Setup]":
+        """The name of an output and this setup, then the same for each variation that changes the events."""
+        return {output: self} | {
+            varied(output, name, direction): replace(self, variations={}, jet_scale=1 + sign * shift)
+            for name, variation in self.variations.items()
+            if (shift := variation.jet_energy_scale)
+            for direction, sign in DIRECTIONS.items()
+        }
+
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Setup, tuple(getattr(self, field.name) for field in fields(self))
+        return Setup, tuple(getattr(self, part.name) for part in fields(self))

@@ -66,6 +66,18 @@ def with_fields(objects: ak.Array, **fields: Field) -> ak.Array:
     return lazy.lists(flat.offsets, flat.fields() | fields, flat.name)
 
 
+def scaled(objects: ak.Array, factor: float) -> ak.Array:
+    """`objects` with their four-momenta multiplied by `factor`."""
+    if factor == 1:
+        return objects
+    flat = Flat.of(objects)
+
+    def times(name: str) -> Field:
+        return Field(lambda: factor * flat.values(name).astype(float), float)
+
+    return with_fields(objects, pt=times("pt"), mass=times("mass"))
+
+
 @njit(cache=True)
 def _falling(offsets: np.ndarray, pt: np.ndarray) -> np.ndarray:
     """For each event, the places in `pt` of its objects from every row of `offsets`, by falling pT."""

@@ -11,20 +11,20 @@ import pyarrow as pa
 
 from briki.errors import BrikiError
 from briki.processors import hashing
-from briki.processors.images import image_shape
+from briki.processors.batches import Maker, input_makers
 from briki.processors.loading import Setup
 from briki.processors.search import Search
-from briki.processors.selection import SearchProcessor, apply_cuts
-from briki.processors.table import IDENTITY, IMAGE, evaluate_features, feature_matrix, sparse_images, tabulate
+from briki.processors.selection import SearchProcessor, survivors
+from briki.processors.table import IDENTITY, WEIGHT, evaluate_features, tabulate
 from briki.processors.tally import Output
 
 NETWORK_FORMAT = 1
 METADATA_KEY = "briki"
 _BATCH = 2048
-_IMAGE_BATCH = 64
+_SMALL_BATCH = 64
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)
 def _session(model: bytes) -> Any:
     import onnxruntime
 
@@ -54,10 +54,14 @@ def score_column(repeat: int) -> str:
 
 @dataclass(frozen=True)
 class Network:
-    """The bytes of each training of a network, by path, and the region whose events it scores."""
+    """The bytes of each training of a network, by path, and the region whose events it scores.
+
+    `condition` is the value of the signal's parameter at which a conditioned network is evaluated.
+    """
 
     models: Mapping[str, bytes]
     region: str
+    condition: float | None = None
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
@@ -70,46 +74,62 @@ class Network:
         return self.records[0]
 
     @property
-    def columns(self) -> list[str]:
-        """The columns of a table that scoring needs."""
-        return [*IDENTITY, *self.record["features"], *(IMAGE if self.record["image"] else ())]
+    def folds(self) -> list[list[str]]:
+        """For each fold, the path of each repeat."""
+        trainings = list(zip(self.models, self.records, strict=True))
+        return [[path for path, record in trainings if record["fold"] == fold] for fold in range(self.record["folds"])]
 
-    def split(self, keys: np.ndarray) -> np.ndarray:
-        """Whether this network would have trained, been tuned or been tested on each event."""
-        return hashing.split(keys, self.record["split_seed"])
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What a store records of this network's scores."""
+        return {"repeats": len(self.folds[0]), "folds": self.record["folds"]}
 
-    def scores(self, table: pa.Table) -> np.ndarray:
-        """The scores of the events in a table, as trainings × events."""
-        names, image = self.record["features"], self.record["image"]
-        features = feature_matrix(table, names)
-        images, size = (sparse_images(table), _IMAGE_BATCH) if image else (None, _BATCH)
-        sessions = [_session(model) for model in self.models.values()]
-        scores = np.empty((len(sessions), len(table)), np.float32)
-        for start in range(0, len(table), size):
-            batch = np.arange(start, min(start + size, len(table)))
-            inputs = {"features": features[batch]} if names else {}
-            if images:
-                inputs["image"] = images.dense(image_shape(image), batch)
-            scores[:, batch] = [session.run(["score"], inputs)[0] for session in sessions]
+    def split(self, keys: np.ndarray, fold: int) -> np.ndarray:
+        """Whether the network of a fold would have trained, been tuned or been tested on each event."""
+        return hashing.split(keys, self.record["split_seed"], fold, self.record["folds"])
+
+    def held_out(self, keys: np.ndarray) -> np.ndarray:
+        """Whether each event gets a score."""
+        return np.any(
+            [self.split(keys, fold) != hashing.Split.TRAINING for fold in range(self.record["folds"])], axis=0
+        )
+
+    def _scores(self, paths: list[str], makers: Mapping[str, Maker], events: np.ndarray) -> np.ndarray:
+        sessions, size = (
+            [_session(self.models[path]) for path in paths],
+            _BATCH if [*makers] == ["features"] else _SMALL_BATCH,
+        )
+        scores = np.empty((len(sessions), len(events)), np.float32)
+        for start in range(0, len(events), size):
+            batch = events[start : start + size]
+            inputs = {name: make(batch) for name, make in makers.items()}
+            if self.condition is not None:
+                inputs["condition"] = np.full((len(batch), 1), self.condition, np.float32)
+            scores[:, start : start + size] = [session.run(["score"], inputs)[0] for session in sessions]
         return scores
 
-    def scored(self, table: pa.Table, paths: Mapping[str, str]) -> pa.Table:
-        """The identity, split and scores of the events in a table that the network did not train on.
+    def scored(self, table: pa.Table, files: Mapping[str, str]) -> pa.Table:
+        """The identity, weights, split and scores of the events in a table that a fold did not train on.
 
-        `paths` gives the file of each UUID, for messages.
+        With several folds each event has two rows, one for each split. `files` names each UUID in messages.
         """
-        split = self.split(table["key"].to_numpy())
-        held_out = split != hashing.Split.TRAINING
-        table = table.select(self.columns).filter(held_out)
-        scored = table.select(IDENTITY).append_column("split", [split[held_out]])
-        for repeat, (path, scores) in enumerate(zip(self.models, self.scores(table), strict=True)):
-            if not np.isfinite(scores).all():
-                row = int(np.isfinite(scores).argmin())
+        makers, keys, parts = input_makers(self.record, [table]), table["key"].to_numpy(), []
+        for fold, paths in enumerate(self.folds):
+            split = self.split(keys, fold)
+            events = np.flatnonzero(split != hashing.Split.TRAINING)
+            parts.append((events, split[events], self._scores(paths, makers, events)))
+            if len(failed := np.argwhere(~np.isfinite(parts[-1][2]))):
+                repeat, row = failed[0, 0], int(events[failed[0, 1]])
                 raise BrikiError(
-                    f"{path}: gives a score that is not finite for {paths[table['file'][row].as_py()]}, "
+                    f"{paths[repeat]}: gives a score that is not finite for {files[table['file'][row].as_py()]}, "
                     f"entry {table['entry'][row]}. Train it again."
                 )
-            scored = scored.append_column(score_column(repeat), [scores])
+        events, split, scores = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        order = np.lexsort((split, events))
+        kept = [name for name in table.column_names if name in IDENTITY or name.startswith(WEIGHT)]
+        scored = table.select(kept).take(events[order]).append_column("split", [split[order]])
+        for repeat, values in enumerate(scores):
+            scored = scored.append_column(score_column(repeat), [values[order]])
         return scored
 
 
@@ -120,13 +140,14 @@ class ScoreProcessor(SearchProcessor):
         super().__init__(setup, list(dict.fromkeys(network.region for network in networks.values())))
         self.networks = dict(networks)
 
-    def outputs(self, name: str, search: Search, weights: np.ndarray) -> dict[str, Output]:
+    def outputs(self, name: str, search: Search, weights: Mapping[str, np.ndarray]) -> dict[str, Output]:
         region, networks = search.regions[name], {key: n for key, n in self.networks.items() if n.region == name}
-        splits = {network.record["split_seed"]: network.split for network in networks.values()}.values()
-        held_out = np.flatnonzero(np.any([split(search.keys) != hashing.Split.TRAINING for split in splits], axis=0))
-        search, weights, _ = apply_cuts(search.narrowed(held_out), weights[held_out], name)
+        splits = {(n.record["split_seed"], n.record["folds"]): n for n in networks.values()}.values()
+        held_out = np.flatnonzero(np.any([network.held_out(search.keys) for network in splits], axis=0))
+        weights = {key: values[held_out] for key, values in weights.items()}
+        search, weights, _ = survivors(search.narrowed(held_out), weights, name)
         features, _ = evaluate_features(search, region, region.features)
-        uses_image = any(network.record["image"] for network in networks.values())
-        table = tabulate(search, weights, features.values(), region.image if uses_image else None)
-        paths = {file.uuid: file.path for file in search.rows.files}
-        return {key: Output({}, [network.scored(table, paths)]) for key, network in networks.items()}
+        with_image = any(network.record["image"] for network in networks.values())
+        table = tabulate(search, region, weights, features.values(), with_image)
+        files = {file.uuid: file.path for file in search.rows.files}
+        return {key: Output(network.layout, [network.scored(table, files)]) for key, network in networks.items()}

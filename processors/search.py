@@ -16,7 +16,17 @@ from briki.processors import btag, definitions, fatjets, hashing, tops
 from briki.processors.features import Feature
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
-from briki.processors.objects import BadEventError, by_falling_pt, cone_sums, pick, with_fields, within
+from briki.processors.objects import (
+    BadEventError,
+    away_from,
+    by_falling_pt,
+    cone_sums,
+    pick,
+    scaled,
+    with_fields,
+    within,
+)
+from briki.processors.particles import CONSTITUENTS
 from briki.processors.reader import schema
 from briki.processors.reader.rows import Rows
 from briki.settings import Settings
@@ -25,23 +35,35 @@ if TYPE_CHECKING:
     from briki.processors.loading import Setup
 
 _PARTICLE_FLOW = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron")
+USUAL_OBJECTS: dict[str, Callable[[Any], ak.Array]] = {
+    "lepton": lambda s: s.leptons,
+    "b jet": lambda s: pick(s.jets, s.jets.btag),
+    "jet": lambda s: pick(s.jets, ~s.jets.btag),
+    "missing pT": lambda s: s.met,
+}
 
 
 @dataclass(frozen=True)
 class Region:
     """Named cuts in the order they apply, named sets of features, and an optional image.
 
-    Each is a function of the search. A cut gives, for each event that passed the cuts before it, whether
-    it passes or the probability that it does. Put cuts that need particle flow last: it is then read only
-    where an event survives. If the card runs a region named in `yields_to`, an event that passes both goes
-    there. `shown` names the features whose distributions the report draws.
+    Each is a function of the search. A cut gives, for each event that passed the cuts before it, whether it passes
+    or the probability that it does. Put cuts that need particle flow last: it is then read only where an event
+    survives. `objects` gives each kind of object that a network over sets sees, hardest first. If the card runs a
+    region named in `yields_to`, an event that passes both goes there. `shown` names the features that the report draws.
     """
 
     cuts: Mapping[str, Callable[[Any], Any]]
     features: Mapping[str, Callable[[Any], Sequence[Feature]]] = field(default_factory=dict)
     image: Image | None = None
+    objects: Mapping[str, Callable[[Any], ak.Array]] = field(default_factory=dict)
     yields_to: Sequence[str] = ()
     shown: Sequence[str] = ()
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of object in each event's list, if there is one."""
+        return [*self.objects, *CONSTITUENTS] if self.objects else []
 
 
 @dataclass
@@ -60,8 +82,8 @@ class Search:
     """A search, looking at some events. After each cut a new instance looks at the survivors.
 
     Subclasses set `regions`, may subclass `Objects` and `Cuts` to declare the card's keys and their defaults,
-    and define objects as `functools.cached_property`. `networks` and `limits` are the defaults for those
-    blocks of the card.
+    and define objects as `functools.cached_property`. `networks` holds settings that a card can ask
+    for by name, of which the first is its default. `limits` holds the defaults of that block.
     """
 
     regions: ClassVar[Mapping[str, Region]]
@@ -117,15 +139,23 @@ class Search:
 
     @cached_property
     def met(self) -> ak.Array:
-        """Missing transverse momentum."""
-        return self.collection("MissingET")
+        """Missing transverse momentum. It recoils against any change of the jet energy scale."""
+        met = self.collection("MissingET")
+        if self.setup.jet_scale == 1:
+            return met
+        jets = self.collection("Jet")
+        x, y = (getattr(met, c) - (self.setup.jet_scale - 1) * ak.sum(getattr(jets, c), axis=1) for c in ("px", "py"))
+        return ak.zip(
+            {"pt": np.hypot(x, y), "phi": np.arctan2(y, x)}, with_name="PolarTwoVector", behavior=met.behavior
+        )
 
     @cached_property
     def keys(self) -> np.ndarray:
         """The 64 bits by which each event is known."""
         if not self.has("MissingET"):
             return hashing.event_keys(self.rows, np.zeros(len(self)), np.zeros(len(self)))
-        return hashing.event_keys(self.rows, ak.to_numpy(self.met.pt), ak.to_numpy(self.met.phi))
+        met = self.collection("MissingET")
+        return hashing.event_keys(self.rows, ak.to_numpy(met.pt), ak.to_numpy(met.phi))
 
     def draws(self, objects: ak.Array, purpose: str) -> ak.Array:
         """A uniform random number for each object. It depends only on the event, object, purpose and seed."""
@@ -171,9 +201,15 @@ class Search:
         return pick(tracks, (kind != 11) & (kind != 13))
 
     @cached_property
+    def neutral_particles(self) -> list[ak.Array]:
+        """Particle-flow neutral hadrons, and the photons that are not isolated."""
+        photons = away_from(self.collection("EFlowPhoton"), self.collection("Photon"), 0.001)
+        return [self.collection("EFlowNeutralHadron"), photons]
+
+    @cached_property
     def jets(self) -> ak.Array:
         """Jets in the card's acceptance. Their field `btag` says which are b-tagged."""
-        jets = within(self.collection("Jet"), self.objects.jets.pt, self.objects.jets.eta)
+        jets = within(scaled(self.collection("Jet"), self.setup.jet_scale), self.objects.jets.pt, self.objects.jets.eta)
         jets = by_falling_pt(jets)
         return with_fields(jets, btag=Field(lambda: self._tags(Flat.of(jets)), bool))
 
@@ -219,8 +255,9 @@ class Search:
         else:
             remedy = "The file's own fat jets need no particle flow: set 'objects: {fat_jets: stored}'."
             with self.locating_bad_events("Simulate the file again, or take it off the card."):
-                jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], settings)
-        jets = by_falling_pt(within(jets, settings.pt, settings.eta))
+                unscaled = settings.model_copy(update={"pt": settings.pt / self.setup.jet_scale})
+                jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], unscaled)
+        jets = by_falling_pt(within(scaled(jets, self.setup.jet_scale), settings.pt, settings.eta))
         return with_fields(jets, toptag=Field(lambda: Flat.of(self._top_tags(jets)).values(), bool))
 
     def _fat_jet_leaf(self, leaf: str, switch: str) -> np.ndarray:

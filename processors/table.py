@@ -1,6 +1,6 @@
 """Selected events as an Arrow table: the one form in which they are stored, trained on and scored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import awkward as ak
 import numpy as np
@@ -8,13 +8,16 @@ import pyarrow as pa
 
 from briki.errors import BrikiError
 from briki.processors.features import Feature
-from briki.processors.images import Image, SparseImages
-from briki.processors.objects import row_of
+from briki.processors.images import SparseImages
+from briki.processors.objects import by_falling_pt, row_of
+from briki.processors.particles import COMPONENTS, MOST_OF_A_KIND, ObjectLists
 from briki.processors.search import Region, Search
 
 WEIGHT = "unscaled_weight"
 IDENTITY = ("file", "entry", "key", WEIGHT)
 IMAGE = ("image_pixel", "image_pt")
+OBJECTS = "objects"
+_RESERVED = (*IDENTITY, *IMAGE, OBJECTS)
 
 
 def require_finite(search: Search, values: np.ndarray, what: str, offsets: np.ndarray | None = None) -> None:
@@ -44,10 +47,10 @@ def evaluate_features(
                 values = np.ma.filled(ak.to_numpy(values).astype(float), np.nan) if values.ndim == 1 else [[]]
             with np.errstate(over="ignore"):
                 values = np.ascontiguousarray(values, np.float32)
-            if values.shape != (len(search),) or feature.name in IDENTITY + IMAGE:
+            if values.shape != (len(search),) or feature.name in _RESERVED:
                 raise BrikiError(
                     f"Feature {feature.name!r} of the set {name!r} must have one number for each event, "
-                    f"and a name other than {', '.join(IDENTITY + IMAGE)}."
+                    f"and a name other than {', '.join(_RESERVED)}."
                 )
             if not feature.range[0] < feature.range[1]:
                 raise BrikiError(f"Feature {feature.name!r} has the range {feature.range}. Give (low, high).")
@@ -58,18 +61,32 @@ def evaluate_features(
     return features, members
 
 
-def tabulate(search: Search, weights: np.ndarray, features: Iterable[Feature], image: Image | None) -> pa.Table:
-    """A row for each of the search's events."""
+def _objects(search: Search, region: Region) -> ObjectLists:
+    counts = search.objects.constituents
+    kinds = [objects(search) for objects in region.objects.values()]
+    kinds.append(by_falling_pt(search.charged_hadrons) if counts.charged else None)
+    kinds.append(by_falling_pt(*search.neutral_particles) if counts.neutral else None)
+    return ObjectLists.of(kinds, [*[MOST_OF_A_KIND] * len(region.objects), counts.charged, counts.neutral])
+
+
+def tabulate(
+    search: Search, region: Region, weights: Mapping[str, np.ndarray], features: Iterable[Feature], with_image: bool
+) -> pa.Table:
+    """A row for each of the search's events. `weights` has `WEIGHT` and its variations."""
     rows = search.rows
     file = np.repeat(np.arange(len(rows.files), dtype=np.int32), np.diff(rows.bounds))
     uuids = pa.array([file.uuid for file in rows.files])
-    identity = (pa.DictionaryArray.from_arrays(file, uuids), rows.entry, search.keys, weights)
-    columns = dict(zip(IDENTITY, identity, strict=True)) | {feature.name: feature.values for feature in features}
-    if image is not None:
-        offsets, pixel, pt = image.of(search)
+    columns = {"file": pa.DictionaryArray.from_arrays(file, uuids), "entry": rows.entry, "key": search.keys, **weights}
+    columns |= {feature.name: feature.values for feature in features}
+    if region.image and with_image:
+        offsets, pixel, pt = region.image.of(search)
         require_finite(search, pt, "a pixel of the image", offsets)
         for name, values in zip(IMAGE, (pixel, pt), strict=True):
             columns[name] = pa.LargeListArray.from_arrays(offsets, values)
+    if region.objects:
+        offsets, objects = _objects(search, region)
+        require_finite(search, objects.ravel(), "an object's momentum", offsets * len(COMPONENTS))
+        columns[OBJECTS] = pa.LargeListArray.from_arrays(offsets * len(COMPONENTS), objects.ravel())
     return pa.table(columns)
 
 
@@ -81,8 +98,19 @@ def feature_matrix(table: pa.Table, names: Sequence[str]) -> np.ndarray:
     return matrix
 
 
+def _lists(table: pa.Table, name: str) -> tuple[np.ndarray, np.ndarray]:
+    column = table[name].combine_chunks()
+    offsets = column.offsets.to_numpy()
+    return offsets - offsets[0], column.flatten().to_numpy()
+
+
 def sparse_images(table: pa.Table) -> SparseImages:
     """The images in a table."""
-    pixel, pt = (table[name].combine_chunks() for name in IMAGE)
-    offsets = pixel.offsets.to_numpy()
-    return SparseImages(offsets - offsets[0], pixel.flatten().to_numpy(), pt.flatten().to_numpy())
+    (offsets, pixel), (_, pt) = (_lists(table, name) for name in IMAGE)
+    return SparseImages(offsets, pixel, pt)
+
+
+def object_lists(table: pa.Table) -> ObjectLists:
+    """The objects in a table."""
+    offsets, values = _lists(table, OBJECTS)
+    return ObjectLists(offsets // len(COMPONENTS), values.reshape(-1, len(COMPONENTS)))

@@ -41,14 +41,19 @@ class Tally:
     """One sample's result, in unscaled weights.
 
     `total` is the `weight_sums` of all events read, and `files` gives each path's UUID and entries. `jets` counts
-    the jets examined for a tag bit or flavour, and those that had one.
+    the jets examined for a tag bit or flavour, and those that had one. `varied_totals` has Σw under
+    each stored variation of the weights.
     """
 
     total: np.ndarray
     files: dict[str, tuple[str, int]]
     jets: np.ndarray
     outputs: dict[str, Output]
+    varied_totals: dict[str, float]
 
     def __add__(self, other: Tally) -> Tally:
-        outputs = accumulate([self.outputs, other.outputs])
-        return Tally(self.total + other.total, self.files | other.files, self.jets + other.jets, outputs)
+        outputs, totals = (
+            accumulate([self.outputs, other.outputs]),
+            accumulate([self.varied_totals, other.varied_totals]),
+        )
+        return Tally(self.total + other.total, self.files | other.files, self.jets + other.jets, outputs, totals)

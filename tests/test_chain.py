@@ -38,7 +38,7 @@ def results(output):
 
 def test_stage_by_stage(tmp_path, monkeypatch):
     # A card names the samples. This one also narrows the paper's CNN, so that it trains in seconds.
-    card, output = demo_card(tmp_path, networks={"cnn": NARROW}, seed=5), tmp_path / "out"
+    card, output = demo_card(tmp_path, networks={"narrow": NARROW}, seed=5), tmp_path / "out"
     cutflow = briki.select(card, output)["same-sign"]
 
     seen, fit = [], training.fit
@@ -49,7 +49,7 @@ def test_stage_by_stage(tmp_path, monkeypatch):
         return fit(recipe, *splits)
 
     monkeypatch.setattr(training, "fit", watched)
-    network = briki.train(card, output)["cnn"][0]
+    network = briki.train(card, output)["narrow"][0]
     briki.score(card, output)
     (limit,) = briki.limits(card, output)
     assert limit.auc > 0.7
@@ -58,7 +58,7 @@ def test_stage_by_stage(tmp_path, monkeypatch):
     session = onnxruntime.InferenceSession(network)
     counted = {}
     for sample in cutflow:
-        events, scores = briki.load_events(output, "same-sign", sample), scores_of(output, sample)
+        events, scores = briki.load_events(output, "same-sign", sample), scores_of(output, sample, "narrow")
         features = events.features("kinematics")
         (expected,) = session.run(None, {"features": features, "image": events.images()})
         np.testing.assert_allclose(scores["score"], expected[np.searchsorted(events.entry, scores["entry"])], atol=1e-6)
@@ -75,7 +75,7 @@ def test_stage_by_stage(tmp_path, monkeypatch):
 
     (result,) = results(output)
     counting = result["counting"]
-    assert (result["signal"], result["network"]) == ({"mass": 400}, "cnn")
+    assert (result["signal"], result["network"]) == ({"mass": 400}, "narrow")
     assert (counting["signal_before_cut"], counting["signal_yield"]) == pytest.approx(counted["spp-400"])
     assert (counting["background_before_cut"], counting["background_yield"]) == pytest.approx(counted["four-tops"])
     per_fb = counting["signal_yield"] / briki.load_card(card).samples["spp-400"].cross_section
@@ -85,7 +85,7 @@ def test_stage_by_stage(tmp_path, monkeypatch):
     assert briki.discovery_significance(
         per_fb * counting["discovery_fb"], counting["background_yield"]
     ) == pytest.approx(5)
-    histogram = uproot.open(output / "histograms.root")["same-sign/four-tops/score_cnn"]
+    histogram = uproot.open(output / "histograms.root")["same-sign/four-tops/score_narrow"]
     assert histogram.values().sum() == pytest.approx(counting["background_before_cut"])
 
 
@@ -246,7 +246,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     assert "<b>" not in page
     assert f"{outcome.limits[0].counting.exclusion_fb:.3f}"[:3] in page
     pictures = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(pictures) == 7  # reach, ROC, scores, learning curves, distributions, and each sample's mean image
+    assert len(pictures) == 10  # 3 limits, ROC, other cuts, scores, learning curves, distributions, 2 mean images
     assert all(base64.b64decode(p.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG") for p in pictures)
 
 

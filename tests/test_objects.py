@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from briki import BrikiError
 from briki import processors as p
+from briki.processors.images import ImageStack
 from briki.processors.lazy import BEHAVIOR
 
 
@@ -50,7 +51,7 @@ def test_leading_needs_enough_objects():
 def test_an_image_wraps_in_phi_and_includes_its_edges():
     particles = collection([[(1, 3.5, 3), (2, -1.5, 3), (4, 3.51, 3), (8, 1.05, -3), (16, 1.06, -3)], []])
     image = p.Image(origin=lambda _: (1, 3), channels={"empty": lambda _: [], "all": lambda _: [particles]})
-    dense = image.of(particles).dense(image.shape)
+    dense = ImageStack([image.of(particles)], image.shape).dense(np.arange(2))
     column = int((2 * math.pi - 6 + math.pi) / (2 * math.pi) * 50)
     lit = {tuple(place): dense[tuple(place)] for place in np.argwhere(dense).tolist()}
     assert lit == {(0, 1, 49, 25): 1, (0, 1, 0, 25): 2, (0, 1, 25, column): 24}

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 import briki
-from briki.analysis.examples import load_splits
+from briki.analysis.examples import TrainingSet
 from briki.analysis.networks import load_network
 from briki.analysis.select import open_events
 from briki.models import training
@@ -96,9 +96,11 @@ def test_planing_flattens_each_class_in_every_split(ran):
     networks["window"] = networks["all"] | {"planing": PLANING | {"flatten": False}}
     card = briki.load_card(card_in(folder, name="planed.yaml", networks=networks))
     for name, plan in card.networks.items():
-        splits, record = load_splits(card, open_events(card, folder), plan)
-        for examples in splits:
-            mass = examples.inputs["features"](np.arange(len(examples.weights)))[:, record["features"].index("m_tt")]
+        data = TrainingSet(card, open_events(card, folder), plan)
+        for examples in data.splits():
+            mass = examples.inputs["features"](np.arange(len(examples.weights)))[
+                :, data.record["features"].index("m_tt")
+            ]
             assert 500 <= mass.min() < mass.max() < 2000
             one, other = (
                 np.histogram(mass[c], 6, (500, 2000), weights=examples.weights[c])[0]

@@ -4,7 +4,7 @@ import torch
 
 from briki import BrikiError
 from briki.models import insight
-from briki.models.classifier import Classifier
+from briki.models.architectures.layered import Layered
 from briki.models.examples import Examples
 from briki.models.export import check_parity, to_onnx
 from briki.models.recipe import Recipe
@@ -20,10 +20,10 @@ def examples(events, seed, shift=1.0):
 
 
 def test_the_default_cnn_has_the_papers_shape():
-    model = Classifier({"features": (66,), "image": (3, 50, 50)}, Recipe(architecture="cnn"))
+    model = Layered({"features": (66,), "image": (3, 50, 50)}, Recipe(architecture="cnn"))
     widths = [layer.out_features for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
     assert widths == [1200, 1200, 800, 800, 600, 600, 600, 600, 600, 600, 600, 300, 300, 1]
-    assert [prong(torch.zeros(2, 4, 50, 50)).shape[1] for prong in model.image.prongs] == [32 * 2 * 2] * 2
+    assert [prong(torch.zeros(2, 4, 50, 50)).shape[1] for prong in model.branches["image"].prongs] == [32 * 2 * 2] * 2
 
 
 def test_the_epoch_of_lowest_validation_loss_is_kept():
@@ -37,11 +37,14 @@ def test_the_epoch_of_lowest_validation_loss_is_kept():
     assert fit(recipe, examples(60, 1), validation)[1] == history
 
 
-def test_weights_set_the_odds():
-    unweighted = examples(512, 1, shift=0)
-    weighted = Examples(unweighted.inputs, unweighted.is_signal, np.where(unweighted.is_signal, 1.6, 0.4))
-    model, _ = fit(Recipe(feature_layers=(), epochs=40, learning_rate=0.02), weighted, weighted)
-    assert torch.sigmoid(model.output.bias).item() == pytest.approx(0.8, abs=0.02)
+def test_signed_and_unequal_weights_set_the_odds():
+    plain, random = examples(8000, 1, shift=0), np.random.default_rng(0)
+    weights = random.exponential(size=8000) * np.where(plain.is_signal & (random.random(8000) < 0.25), -1, 1)
+    weighted = Examples(plain.inputs, plain.is_signal, weights)
+    model, _ = fit(Recipe(feature_layers=(), epochs=10, learning_rate=0.005), weighted, weighted)
+    share = weights[plain.is_signal].sum() / weights.sum()
+    assert share == pytest.approx(1 / 3, abs=0.03)
+    assert torch.sigmoid(model.output.bias).item() == pytest.approx(share, abs=0.015)
 
 
 def test_an_export_that_differs_from_torch_is_refused():
@@ -59,7 +62,7 @@ def test_accuracy_is_the_weighted_share_of_right_answers():
     events = examples(700, 1)
     events = Examples(events.inputs, events.is_signal, np.random.default_rng(0).exponential(size=700))
     model, _ = fit(Recipe(feature_layers=(8,), epochs=5, learning_rate=0.01), events, events)
-    answers = model(torch.from_numpy(events.inputs["features"](np.arange(700)))).detach().numpy() > 0
+    answers = model(features=torch.from_numpy(events.inputs["features"](np.arange(700)))).detach().numpy() > 0
     assert evaluate(model, events)[1] == pytest.approx(np.average(answers == events.is_signal, weights=events.weights))
 
 
@@ -68,7 +71,7 @@ def test_learning_speeds_equal_finite_differences():
     model = untrained(Recipe(feature_layers=(3, 2), dropout=0.5), events).double()
     inputs = events.inputs["features"](np.arange(600)).astype(float)
     events = Examples({"features": inputs.__getitem__}, events.is_signal, events.weights)
-    layers = [layer for layer in model.features.modules() if isinstance(layer, torch.nn.Linear)]
+    layers = [layer for layer in model.branches.modules() if isinstance(layer, torch.nn.Linear)]
     for layer in layers:
         layer.bias.data += 0.1  # away from ReLU's kink, for events whose inputs are all zero
     expected = []

@@ -18,12 +18,14 @@ from briki.atomic import owning, replacing
 from briki.errors import BrikiError, OutOfDateError
 
 
-def report(card: str | Path | Card, output: str | Path) -> Path:
-    """Write `report.html` in the folder `output`. Where a stage has no result for this card, the page says why."""
+def report(card: str | Path | Card, output: str | Path, limits: list[Limit] | None = None) -> Path:
+    """Write `report.html` in the folder `output`. Where a stage has no result for this card, the page says why.
+
+    The limits are computed again, unless the result of `briki.limits` is passed.
+    """
     card, output = load_card(card), Path(output).expanduser()
     with owning(output), styled():
         events = scores = sources = None
-        limits: list[Limit] = []
         gaps: list[BrikiError] = []
         try:
             events = open_events(card, output)
@@ -33,7 +35,7 @@ def report(card: str | Path | Card, output: str | Path) -> Path:
             card.require_networks()
             scores = open_scores(card, output)
             sources = [source for source in discriminants(card, scores, events) if source.channels]
-            limits = compute_limits(card, sources)
+            limits = limits or compute_limits(card, scores, events)
         except BrikiError as error:
             gaps.append(error)
         store = events or scores
@@ -43,9 +45,11 @@ def report(card: str | Path | Card, output: str | Path) -> Path:
         sections: list[Section] = [limits_section(card, limits)] if limits else []
         if scores and sources:
             records = {name: load_network(card, output, name).records for name in card.networks}
-            sections.append(networks_section(card, scores, records, sources, limits))
+            sections.append(networks_section(card, scores, records, sources, limits or []))
         if events:
-            sections += [region_section(card, events, region, rows) for region, rows in cutflow_of(events).items()]
+            sections += [
+                region_section(card, events, region, rows) for region, rows in cutflow_of(card, events).items()
+            ]
         subtitle = f"{card.luminosity:g} fb⁻¹ · {card.path.name} · briki {__version__}"
         page = render(card.search, subtitle, list(map(str, gaps)), [*sections, samples_section(card, store)])
         with replacing(output / "report.html") as draft:

@@ -1,6 +1,7 @@
 """The report on networks: how they were trained, how well they separate, and what they learned."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import mplhep
@@ -9,9 +10,10 @@ from matplotlib.figure import Figure
 
 from briki.analysis.card import Card
 from briki.analysis.channels import Discriminant
+from briki.analysis.counting import count
 from briki.analysis.limits import Limit
-from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes
-from briki.analysis.scored import Channel, roc_curve
+from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes, plain_log_labels
+from briki.analysis.scored import Channel, roc_curve, summed
 from briki.analysis.store import Store
 from briki.analysis.summary import score_histogram
 from briki.analysis.tables import TextTable, describe, with_error
@@ -33,25 +35,45 @@ def _summary(records: Mapping[str, Sequence[Record]]) -> TextTable:
         recipe, planing = first["recipe"], first["planing"]
         window = planing and f"{'flat' if planing['flatten'] else 'window'} in {planing['variable']}"
         accuracy = 100 * float(np.mean([record["test_accuracy"] for record in records[name]]))
-        words = [name, first["feature_set"] or "", window or "", _layers(recipe)]
+        words = [
+            name,
+            " + ".join(filter(None, [first["feature_set"], *first["channels"]])),
+            window or "",
+            _layers(recipe),
+        ]
         numbers = [recipe["learning_rate"], recipe["dropout"], recipe["batch_size"], first["best_epoch"]]
         events = f"{first['events']['training']:,}"
         rows.append(
             [*words, *(f"{n:g}" for n in numbers), events, with_error(accuracy, 100 * first["test_accuracy_error"])]
         )
-    headings = ["network", "features", "planing", "layers", "learning rate", "dropout", "batch", "kept epoch"]
+    headings = ["network", "inputs", "planing", "layers", "learning rate", "dropout", "batch", "kept epoch"]
     return TextTable([*headings, "training events", "test accuracy [%]"], rows, labels=4)
 
 
-def _roc(title: str, curves: Sequence[tuple[str, Channel, Limit | None]]) -> Figure:
+def _roc(title: str, curves: Sequence[tuple[str, list[Channel], Limit | None]]) -> Figure:
     """Background rejection against signal efficiency, with a dot at a counting limit's cut."""
     figure, axes = new_axes(xlabel="signal efficiency", ylabel="background rejection", yscale="log", xlim=(0, 1))
     axes.set_title(literal(title))
-    for label, channel, limit in curves:
-        if curve := roc_curve(channel.signal, channel.background):
-            signal, background = curve
-            text = literal(f"{label} (AUC {np.trapezoid(*curve):.3f})")
-            (line,) = axes.plot(signal[background > 0], 1 / background[background > 0], label=text)
+    signal = np.linspace(0, 1, 501)
+    for label, channels, limit in curves:
+        if found := [curve for channel in channels if (curve := roc_curve(channel.signal, channel.background))]:
+            passing = np.array([np.interp(signal, np.maximum.accumulate(s), b) for s, b in found])
+            _, (total,), (squares,) = summed(channels[0].background, np.array([-np.inf]))
+            seen = passing.min(axis=0) >= squares / total**2  # one effective event
+            mean, spread = (
+                np.log(passing[:, seen]).mean(axis=0),
+                np.log(passing[:, seen]).std(axis=0, ddof=len(found) > 1),
+            )
+            text = literal(f"{label} (AUC {np.mean([np.trapezoid(*curve) for curve in found]):.3f})")
+            (line,) = axes.plot(signal[seen], np.exp(-mean), label=text)
+            axes.fill_between(
+                signal[seen],
+                np.exp(-mean - spread),
+                np.exp(spread - mean),
+                color=line.get_color(),
+                alpha=0.25,
+                linewidth=0,
+            )
             if limit and (c := limit.counting):
                 point = c.signal_yield / c.signal_before_cut, c.background_before_cut / c.background_yield
                 axes.plot(*point, "o", color=line.get_color())
@@ -59,20 +81,40 @@ def _roc(title: str, curves: Sequence[tuple[str, Channel, Limit | None]]) -> Fig
     return figure
 
 
-def _add_roc_curves(section: Section, sources: Sequence[Discriminant], limits: Sequence[Limit]) -> None:
-    """A figure for each hypothesis that compares the scores; or with one score, one that compares hypotheses."""
-    found = {(limit.network, limit.region, describe(limit.signal)): limit for limit in limits}
+def _against_background(title: str, curves: Sequence[tuple[str, list[Channel], Limit | None]]) -> Figure:
+    """The cross section for discovery at every cut that the simulation supports, in steps of two."""
+    figure, axes = new_axes(xlabel="background events after the cut", ylabel="cross section for discovery [fb]")
+    axes.set(title=literal(title), xscale="log", yscale="log")
+    for label, (channel, *_), limit in curves:
+        if limit and limit.counting:
+            targets = limit.counting.background_before_cut * 0.5 ** np.arange(-1, 20)
+            counts = [count(channel, target) for target in targets if target >= 1]
+            points = sorted({(c.background_yield, c.discovery_fb) for c in counts if c.discovery_fb})
+            axes.plot(*np.reshape(points, (-1, 2)).T, "o-", markersize=4, label=literal(label))
+    plain_log_labels(axes.xaxis)
+    plain_log_labels(axes.yaxis)
+    add_legend(axes)
+    return figure
+
+
+def _add_comparisons(section: Section, sources: Sequence[Discriminant], limits: Sequence[Limit]) -> None:
+    """Figures for each hypothesis that compare the scores; or with one score, figures that compare hypotheses."""
+    found = {(limit.network, limit.region, describe(limit.signal)): limit for limit in limits if not limit.scenario}
     compare_scores = len({source.entry for source in sources}) > 1
-    figures: dict[str, list[tuple[str, Channel, Limit | None]]] = {}
+    figures: dict[str, list[tuple[str, list[Channel], Limit | None]]] = {}
     for source in sources:
         for signal, channels in source.channels:
             words = describe(signal)
             title, label = (words, source.entry) if compare_scores else (source.entry, words)
             limit = found.get((source.entry, source.region, words))
-            figures.setdefault(f"{source.region}: {title}", []).append((label, channels[0], limit))
+            figures.setdefault(f"{source.region}: {title}", []).append((label, channels, limit))
     for title, curves in figures.items():
-        dots = " A dot is the counting limit's cut." * any(limit and limit.counting for _, _, limit in curves)
-        section.figure(_roc(title, curves), f"ROC curves on test events.{dots}")
+        counted = any(limit and limit.counting and limit.counting.discovery_fb for _, _, limit in curves)
+        section.figure(
+            _roc(title, curves), "ROC curves on test events." + " A dot is the counting limit's cut." * counted
+        )
+        if counted:
+            section.figure(_against_background(title, curves), "Reach by counting, for other background counts.")
 
 
 def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
@@ -129,11 +171,15 @@ def _importance(record: Record) -> Figure:
 
 def _details(card: Card, scores: Store, name: str, record: Record, limits: Sequence[Limit]) -> Section:
     plan, section = card.networks[name], Section(name, folded=len(card.networks) > 2)
-    own = [limit for limit in limits if (limit.network, limit.region) == (plan.entry, plan.region)]
+    own = [
+        limit for limit in limits if (limit.scenario, limit.network, limit.region) == (None, plan.entry, plan.region)
+    ]
     cuts = [lim.counting.score_cut for lim in own if lim.counting and lim.signal in (s for s, _ in plan.signals)]
     section.figure(
         _scores(card, scores, name, cuts[0] if cuts else None), "Scores of test events, scaled to the whole yield."
     )
+    if any(other.stem == plan.stem for other in takewhile(lambda other: other is not plan, card.networks.values())):
+        return section  # a conditioned network, whose training has been shown
     section.figure(_learning_curves(record), "Learning curves. The classes have equal weight.")
     if learned := record.get("learned"):
         caption = "Each input's weight in the first layer, and how much the validation loss rises when it is shuffled."
@@ -158,10 +204,12 @@ def networks_section(
     sources: Sequence[Discriminant],
     limits: Sequence[Limit],
 ) -> Section:
-    """All networks side by side, then each in detail. Figures show a network's first training."""
+    """All networks side by side, then each in detail. The details are those of a network's first training."""
     section = Section("Networks")
-    section.table("Settings and accuracy", _summary(records))
-    _add_roc_curves(section, sources, limits)
+    section.table(
+        "Settings and accuracy", _summary({card.networks[name].stem: found for name, found in records.items()})
+    )
+    _add_comparisons(section, sources, limits)
     for name, (first, *_) in records.items():
         section.section(_details(card, scores, name, first, limits))
     return section

@@ -11,6 +11,7 @@ import jinja2
 import matplotlib.style
 import mplhep
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from briki.analysis.tables import TextTable
@@ -94,6 +95,14 @@ def new_axes(**settings: Any) -> tuple[Figure, Axes]:
     """A figure with one pair of axes."""
     figure = Figure((6.4, 4.8), layout="constrained")
     return figure, figure.add_subplot(**settings)
+
+
+def plain_log_labels(axis: Axis) -> None:
+    """Label a logarithmic axis with plain numbers, and between powers of ten if it is short."""
+    low, high = axis.get_view_interval()
+    between = (2, 3, 4, 6) if high < 12 * low else (2, 5) if high < 120 * low else ()
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(lambda value, _: f"{value:g}" if int(f"{value:.0e}"[0]) in between else "")
 
 
 def add_legend(axes: Axes) -> None:

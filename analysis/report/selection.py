@@ -1,6 +1,7 @@
 """The report on the selection: cutflows, distributions, mean images and the samples."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import mplhep
@@ -9,11 +10,12 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from briki.analysis.card import Card
+from briki.analysis.crossings import axes_for
 from briki.analysis.events import Events
-from briki.analysis.report.page import BACKGROUND_COLOURS, Section, literal
+from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes, plain_log_labels
 from briki.analysis.store import Store
 from briki.analysis.summary import feature_histograms
-from briki.analysis.tables import TextTable, cutflow_table, describe
+from briki.analysis.tables import TextTable, cutflow_table, describe, with_error
 
 _COLUMNS = 4
 _SHOWN_BY_DEFAULT = 12
@@ -65,6 +67,18 @@ def region_section(card: Card, events: Store, region: str, cutflow: Mapping[str,
     section.table("Yields", cutflow_table(cutflow))
     more.table("Efficiencies, relative to the events in the files", cutflow_table(cutflow, "efficiency"))
     more.table("Simulated events", cutflow_table(cutflow, "events"))
+    rows = [
+        [
+            name,
+            f"{last['yield'] / (card.expected_events(name) / forced):.3g}",
+            f"{last['yield'] / card.luminosity:.3g}",
+            with_error(last["yield"], last["error"]),
+        ]
+        for name, (*_, last) in cutflow.items()
+        for forced in [card.samples[name].branching_fraction * card.samples[name].filter_efficiency]
+    ]
+    headings = ["sample", "efficiency", "cross section [fb]", "events"]
+    more.table("After all cuts, with branching fractions and filters in the efficiency", TextTable(headings, rows))
     section.section(more)
     if figure := _distributions(card, events, region):
         section.figure(figure, "Distributions after all cuts. Every feature's histogram is in histograms.root.")
@@ -75,6 +89,26 @@ def region_section(card: Card, events: Store, region: str, cutflow: Mapping[str,
             figure = _mean_image(sample.sample, mean, sample.image_geometry, np.max(means, axis=(0, 2, 3)))
             section.figure(figure, f"Mean image of {sample.sample}, from {len(sample):,} events.")
     return section
+
+
+def _cross_sections(card: Card) -> Iterator[Figure]:
+    """Signal cross sections against their parameter. Samples whose names differ only in digits share a line."""
+    signals = {name: sample for name, sample in card.samples.items() if sample.signal}
+    for axis in axes_for([sample.signal for sample in signals.values() if sample.signal]) if signals else ():
+        if axis.parameter and len(axis.signals) > 1:
+            figure, axes = new_axes(xlabel=literal(axis.parameter), ylabel="cross section [fb]", yscale="log")
+            axes.set_title(literal(describe(axis.fixed)))
+            lines: dict[str, list[tuple[float, float]]] = {}
+            for name, sample in signals.items():
+                if (x := axis.place(sample.signal or {})) is not None:
+                    lines.setdefault(re.sub(r"[\d.]+", "*", name), []).append(
+                        (x, sample.cross_section * sample.k_factor)
+                    )
+            for label, points in lines.items():
+                axes.plot(*np.transpose(sorted(points)), "o-", markersize=4, label=literal(label))
+            plain_log_labels(axes.yaxis)
+            add_legend(axes)
+            yield figure
 
 
 def samples_section(card: Card, store: Store) -> Section:
@@ -89,4 +123,6 @@ def samples_section(card: Card, store: Store) -> Section:
     headings = ["sample", "signal", "files", "events", "σ [fb]", "K", "branching fraction", "filter efficiency"]
     section = Section("Samples")
     section.table("Inputs and normalisation", TextTable(headings, rows, labels=2))
+    for figure in _cross_sections(card):
+        section.figure(figure, "Production cross sections, as the card gives them.")
     return section

@@ -9,6 +9,8 @@ import numpy as np
 
 from briki import processors as p
 
+_CHARGED = ["charged", "leptons"]
+
 
 class DoublyCharged(p.Search):
     """Sections 3 and 4 of the paper."""
@@ -65,10 +67,6 @@ class DoublyCharged(p.Search):
         one, two = self.momenta["l1"], self.momenta["l2"]
         return (one.eta + two.eta) / 2, one.phi + p.wrap(two.phi - one.phi) / 2
 
-    def neutral_particles(self) -> list[ak.Array]:
-        photons = p.away_from(self.collection("EFlowPhoton"), self.collection("Photon"), 0.001)
-        return [self.collection("EFlowNeutralHadron"), photons]
-
     regions = {
         "same-sign": p.Region(
             cuts={
@@ -88,11 +86,31 @@ class DoublyCharged(p.Search):
                 origin=between_the_leptons,
                 channels={
                     "charged": lambda s: [s.charged_hadrons],
-                    "neutral": neutral_particles,
+                    "neutral": lambda s: s.neutral_particles,
                     "leptons": lambda s: [s.leptons],
                 },
             ),
+            objects=p.USUAL_OBJECTS,
             shown=["l1_pt", "b1_pt", "j1_pt", "met", "st", "m_l1l2", "dR_l1l2", "m_b1b2"],
         )
     }
-    networks = {"cnn-kinematics": {"architecture": "cnn", "features": "kinematics"}}
+    networks = {
+        "cnn-kinematics": {"architecture": "cnn", "features": "kinematics"},
+        "cnn-charged-kinematics": {"architecture": "cnn", "features": "kinematics", "channels": _CHARGED},
+        "cnn": {"architecture": "cnn"},
+        "cnn-charged": {"architecture": "cnn", "channels": _CHARGED},
+        **{
+            f"dense-{name}": {"architecture": "dense", "features": name, "learning_rate": 1e-4, "background_events": 50}
+            for name in ("kinematics", "pairs", "four-momenta", "four-momenta+pairs")
+        },
+        "capsnet": {"architecture": "capsnet", "weight_decay": 2e-7},
+        "capsnet-charged": {"architecture": "capsnet", "weight_decay": 2e-7, "channels": _CHARGED},
+        "mpnn": {"architecture": "mpnn", "features": "four-momenta+pairs", "background_events": 50},
+        "set": {"architecture": "set", "learning_rate": 1e-3, "weight_decay": 0},
+    }
+    limits = {
+        "published": [  # the recast of arXiv:2210.01826, as the paper's Fig. 7 shows it
+            {"label": "recast, 139/fb", "luminosity": "139 /fb", "signal": {"mass": mass}, "limit": f"{limit} fb"}
+            for mass, limit in zip(range(300, 1001, 100), (26.5, 8.07, 10.5, 7.19, 6.33, 5.21, 4.74, 3.37), strict=True)
+        ]
+    }

@@ -10,6 +10,15 @@ import numpy as np
 from briki import processors as p
 
 _HIGH_LEVEL = ["m_tt", "cos_theta_tl", "cos_theta_th", "phi_tl", "phi_th", "cos_theta_1", "cos_theta_2"]
+_DENSE = {
+    "architecture": "dense",
+    "one_per": ["mass", "width"],
+    "feature_layers": [200] * 4,
+    "dropout": 0.1,
+    "batch_size": 1000,
+    "learning_rate": 1e-3,
+    "weight_decay": 0,
+}
 
 
 class TtbarResonance(p.Search):
@@ -116,6 +125,7 @@ class TtbarResonance(p.Search):
                 "a b-tag among the leading four": lambda s: s.b_tags(tagged=1, among_leading=4),
             },
             features={"low-level": lambda s: s.resolved_low_level, "all": resolved_all},
+            objects=p.USUAL_OBJECTS,
             yields_to=["boosted"],
             shown=["lepton_pt", "lepton_eta", "met", "j1_pt", "j1_eta", *_HIGH_LEVEL],
         ),
@@ -127,6 +137,7 @@ class TtbarResonance(p.Search):
                 "one selected jet": one_selected_jet,
             },
             features={"low-level": lambda s: s.boosted_low_level, "all": boosted_all},
+            objects=p.USUAL_OBJECTS | {"top jet": lambda s: s.top_jets},
             shown=[
                 "lepton_pt",
                 "lepton_eta",
@@ -142,19 +153,12 @@ class TtbarResonance(p.Search):
         ),
     }
     networks = {
-        "low-level": {
-            "architecture": "dense",
-            "features": "low-level",
-            "one_per": ["mass", "width"],
-            "feature_layers": [200] * 4,
-            "dropout": 0.1,
-            "batch_size": 1000,
-            "learning_rate": 1e-3,
-            "weight_decay": 0,
-        }
+        "low-level": _DENSE | {"features": "low-level"},
+        "all": _DENSE | {"features": "all"},
+        "set": {"architecture": "set", "one_per": ["mass"], "learning_rate": 1e-3, "weight_decay": 0},
     }
     limits = {
-        "methods": ["binned", "unbinned"],
+        "methods": ["cls", "binned", "unbinned"],
         "background_error": 0.12,
         "background_factors": {"resolved": 1.23, "boosted": 1.14},
         "baseline": "m_tt",

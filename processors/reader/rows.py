@@ -10,7 +10,6 @@ from numba import njit
 
 from briki.errors import BrikiError
 from briki.processors.reader.file import DelphesFile
-from briki.processors.reader.header import Leaf
 
 # Any leaf gives a collection's counts, so take them from one that is nearly always read anyway.
 _COUNTING_LEAVES = ("PT", "ET", "MET", "Weight", "HT")
@@ -51,7 +50,7 @@ def _take_lists(offsets: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.
 
 
 class Rows:
-    """Events in file and entry order. A subset reuses what its ancestors read, and reads only its own baskets."""
+    """Events in file and entry order. A subset reads only the entries that no relative of it has read."""
 
     def __init__(
         self,
@@ -67,6 +66,7 @@ class Rows:
         self.entry = entry
         self._leaf_budget = leaf_budget
         self._ancestors: list[tuple[Rows, np.ndarray]] = []
+        self._readers: dict[tuple[str, str], list[Rows]] = {}  # shared by all subsets
         self._offsets: dict[str, np.ndarray] = {}
         self._values: dict[tuple[str, str], np.ndarray] = {}
         self._items_in: dict[tuple[int, str], np.ndarray] = {}
@@ -85,6 +85,7 @@ class Rows:
         """The rows at the increasing positions `index`."""
         subset = Rows(self.files, np.searchsorted(index, self.bounds), self.entry[index], self._leaf_budget)
         subset._ancestors = [(self, index), *((rows, places[index]) for rows, places in self._ancestors)]
+        subset._readers = self._readers
         return subset
 
     def positions_in(self, ancestor: Rows) -> np.ndarray:
@@ -114,10 +115,25 @@ class Rows:
         key = collection, leaf
         if key not in self._values:
             values = self._inherit(key)
-            self._values[key] = (
-                self._read(collection, self.layout[collection].leaves[leaf]) if values is None else values
-            )
+            if values is None:
+                readers = self._readers.setdefault(key, [])
+                values = self._borrow(key, max(readers, key=len)) if readers else self._read(*key)
+                readers.append(self)
+            self._values[key] = values
         return self._values[key]
+
+    def _borrow(self, key: tuple[str, str], other: Rows) -> np.ndarray:
+        """A leaf from a relative that has it, such as the same region under a variation, and the rest from files."""
+        whole = self._ancestors[-1][0] if self._ancestors else self
+        places = np.full(len(whole), -1)
+        places[other.positions_in(whole)] = np.arange(len(other))
+        places = places[self.positions_in(whole)]
+        rest = self.take(np.flatnonzero(places < 0))
+        places[places < 0] = len(other) + np.arange(len(rest))
+        values, theirs = np.concatenate([other._values[key], rest._read(*key)]), other._offsets[key[0]]
+        offsets, items = _take_lists(np.concatenate([theirs, theirs[-1] + rest._offsets[key[0]][1:]]), places)
+        self._offsets.setdefault(key[0], offsets)
+        return values.take(items, axis=0)
 
     def _inherit(self, key: tuple[str, str]) -> np.ndarray | None:
         collection = key[0]
@@ -129,8 +145,8 @@ class Rows:
                 return rows._values[key].take(self._items_in[generation, collection], axis=0)
         return None
 
-    def _read(self, collection: str, leaf: Leaf) -> np.ndarray:
-        parts = list(self.by_file())
+    def _read(self, collection: str, name: str) -> np.ndarray:
+        leaf, parts = self.layout[collection].leaves[name], list(self.by_file())
         expected = sum(file.bytes_per_entry(leaf) * (rows.stop - rows.start) for file, rows in parts)
         if expected > self._leaf_budget and len(self) > 1:
             raise TooManyRowsError(expected / self._leaf_budget)
