@@ -126,7 +126,8 @@ def detect(recipe: Recipe, seed: int, tools: Tools, scratch: Path, log: Path) ->
             events += line.startswith("E ")
             plain.write(line)
     card = _stage_detector(recipe.detector, seed, "allParticles", tools, scratch)
-    run_program("Delphes", [reader, card, OUTPUT, "events.hepmc"], scratch, log, tools.environment())
+    program = next(tools.delphes.glob(f"bin/{reader}"), tools.delphes / reader)
+    run_program("Delphes", [program, card, OUTPUT, "events.hepmc"], scratch, log, tools.environment())
     with uproot.open({scratch / OUTPUT: "Delphes"}) as tree:
         if tree.num_entries != events:
             raise failure(f"Delphes read {tree.num_entries} of the {events} events in {source}", log)

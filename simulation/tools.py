@@ -40,10 +40,11 @@ class Tools:
     search_path: tuple[Path, ...]
 
     def environment(self) -> dict[str, str]:
-        """The environment that the programs run in."""
+        """The environment that the programs run in. Delphes' Python must not hide the one MadGraph needs."""
         kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
+        folders = [*self.search_path, os.environ.get("PATH", os.defpath), self.delphes / "bin"]
         return kept | {
-            "PATH": os.pathsep.join([*map(str, self.search_path), os.environ.get("PATH", os.defpath)]),
+            "PATH": os.pathsep.join(map(str, folders)),
             "PYTHIA8DATA": str(self.pythia / "share/Pythia8/xmldoc"),
             "OMP_NUM_THREADS": "1",
             "PYTHONHASHSEED": "0",
@@ -130,7 +131,7 @@ def prepare_tools(madgraph: Path | None, delphes: Path | None, pythia: Path | No
     pythia = pythia or delphes
     sources = [path.read_bytes() for path in sorted((DATA / "shower").iterdir())]
     shower = tools_folder() / f"shower-{_digest(sources, str(delphes), str(pythia))}"
-    tools = Tools(madgraph, delphes, pythia, shower, (*search_path, delphes / "bin", delphes))
+    tools = Tools(madgraph, delphes, pythia, shower, tuple(search_path))
     if not shower.exists():
         with owning(shower.parent), progress_bar("Joining Pythia to Delphes", 1), replacing(shower) as draft:
             # The compiler that built ROOT must come before MadGraph's.
