@@ -17,7 +17,7 @@ from briki.analysis.store import Store
 from briki.analysis.summary import Cutflow, cutflow_of, publish
 from briki.analysis.train import require_torch, train
 from briki.atomic import owning
-from briki.errors import OutOfDateError
+from briki.errors import BrikiError, OutOfDateError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -76,5 +76,9 @@ def run(
             publish(card, output, events, scores)
         else:
             score(card, output, from_store=True)
-        results = limits(card, output)
+        try:
+            results = limits(card, output)
+        except BrikiError:
+            report(card, output)  # with the cause in place of the limits, and of any earlier card's
+            raise
         return Outcome(cutflow_of(card, events), results, report(card, output, results))

@@ -2,12 +2,14 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import AveragedModel
 
 from briki.errors import BrikiError
 from briki.models.architectures import ARCHITECTURES
@@ -16,6 +18,7 @@ from briki.models.examples import Examples
 from briki.models.recipe import Recipe
 
 _EVENTS_FOR_SCALING = 20_000
+_STEPS_BETWEEN_MEANS = 4
 
 
 class Epoch(NamedTuple):
@@ -37,7 +40,7 @@ def batch_sums(model: Classifier, examples: Examples, batch: np.ndarray) -> Tens
     like = next(model.parameters())
     labels, weights = (torch.from_numpy(part[batch]).to(like) for part in (examples.is_signal, examples.weights))
     logits, losses = model.losses({name: x.to(like) for name, x in tensors(examples, batch).items()}, labels)
-    return torch.stack([losses, ((logits > 0) == (labels > 0)).to(like)]) @ weights
+    return torch.stack([losses, ((logits > 0) == (labels > 0)).to(like)]).mul(weights).sum(dim=1)
 
 
 def evaluate(model: Classifier, examples: Examples) -> tuple[float, float]:
@@ -59,31 +62,55 @@ def untrained(recipe: Recipe, training: Examples) -> Classifier:
     return model
 
 
+@contextmanager
+def _quick_products() -> Iterator[None]:
+    """Let matrix products use half precision inside, on hardware that is quicker for it."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
+def _recent_mean(mean: Tensor, newest: Tensor, count: Tensor | int) -> Tensor:
+    """A running mean that spans about the last quarter of the steps."""
+    return mean.lerp(newest, 4 / (float(count) + 4)) if mean.is_floating_point() else newest
+
+
 def fit(
     recipe: Recipe, training: Examples, validation: Examples, after_epoch: Callable[[], None] = lambda: None
 ) -> tuple[Classifier, list[Epoch]]:
-    """The network as it was after its best epoch, and the record of every epoch. Weights should average 1."""
+    """The network as it was after its best epoch, and the record of every epoch. Weights should average 1.
+
+    What is validated and kept is a running mean of the parameters. It lacks the noise of the last few steps, so it
+    reaches a lower loss, and sooner.
+    """
     model = untrained(recipe, training).to("cuda" if torch.cuda.is_available() else "cpu")
+    averaged = AveragedModel(model, avg_fn=_recent_mean, use_buffers=True)
+    smooth = cast(Classifier, averaged.module)
     optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
     shuffler = np.random.default_rng(recipe.seed)
     history: list[Epoch] = []
     best, best_state = 0, model.state_dict()
     while len(history) < min(recipe.epochs, best + 1 + recipe.patience):
-        model.train()
         totals = np.zeros(2)
         drawn, order = training.drawn(shuffler)
-        for batch in drawn.batches(recipe.batch_size, order):
-            optimiser.zero_grad()
-            sums = batch_sums(model, drawn, batch)
-            (sums[0] / len(batch)).backward()
-            optimiser.step()
-            totals += sums.tolist()
+        with _quick_products():
+            for left, batch in reversed(list(enumerate(drawn.batches(recipe.batch_size, order)))):
+                optimiser.zero_grad()
+                sums = batch_sums(model, drawn, batch)
+                (sums[0] / len(batch)).backward()
+                optimiser.step()
+                totals += sums.tolist()
+                if left % _STEPS_BETWEEN_MEANS == 0:
+                    averaged.update_parameters(model)
         loss, accuracy = (totals / drawn.weights[order].sum()).tolist()
-        epoch = Epoch(loss, accuracy, *evaluate(model, validation))
+        epoch = Epoch(loss, accuracy, *evaluate(smooth, validation))
         if not math.isfinite(sum(epoch)):
             raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate.")
         if not history or epoch.validation_loss < history[best].validation_loss:
-            best, best_state = len(history), copy.deepcopy(model.state_dict())
+            best, best_state = len(history), copy.deepcopy(smooth.state_dict())
         history.append(epoch)
         after_epoch()
     model.load_state_dict(best_state)

@@ -5,7 +5,7 @@ momentum is that after trimming, and N-subjettiness is that of the whole jet (on
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from briki.processors.lazy import Field, Flat
 from briki.processors.objects import BadEventError, row_of
 
 _SECTORS = 64
+_PARTICLES_AT_ONCE = 50_000  # FastJet keeps some hundred bytes for each
 
 
 @njit(cache=True)
@@ -88,37 +89,46 @@ def _jets(offsets: np.ndarray, momenta: np.ndarray, slots: np.ndarray, taus: Cal
     return lazy.lists(offsets, fields | {"slot": Field(lambda: slots, np.int64)}, "PtEtaPhiMLorentzVector")
 
 
+def _constituents(flow: list[Flat], events: np.ndarray, settings: FatJets) -> Iterator[tuple[np.ndarray, ...]]:
+    """For a few events at a time: the jets in each, the particles in each jet, and their (px, py, pz, E)."""
+    yield np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((4, 0))
+    polar = np.stack([np.concatenate([p.values(name) for p in flow]) for name in ("pt", "eta", "phi", "mass")])
+    sources = Flat.stacked_offsets(flow)
+    step = 1 + _PARTICLES_AT_ONCE * sources.shape[1] // (1 + polar.shape[1])
+    for start in range(0, len(events), step):
+        offsets, momenta = _cartesian(sources, polar, events[start : start + step])
+        if not np.isfinite(momenta).all():
+            row = events[start + row_of(offsets, np.isfinite(momenta).all(axis=0).argmin())]
+            raise BadEventError(row, "a particle-flow momentum is not finite")
+        members = _clustered(offsets, momenta, "antikt", settings.radius).constituent_index(settings.pt)
+        counts, by_jet = ak.to_numpy(ak.num(members)), Flat.of(ak.flatten(members))
+        sizes = np.diff(by_jet.offsets)
+        yield counts, sizes, momenta[:, by_jet.values() + np.repeat(np.repeat(offsets[:-1], counts), sizes)]
+
+
 def recluster(collections: Sequence[ak.Array], settings: FatJets) -> ak.Array:
     """The anti-kT jets of some particles that are above `settings.pt` before trimming, in no set order."""
     flow = [Flat.of(particles) for particles in collections]
     counts = np.zeros(len(collections[0]), np.int64)
     events = np.flatnonzero(~(hardest_possible(flow) < settings.pt))
-    if len(events):
-        polar = np.stack([np.concatenate([p.values(name) for p in flow]) for name in ("pt", "eta", "phi", "mass")])
-        offsets, momenta = _cartesian(Flat.stacked_offsets(flow), polar, events)
-        if not np.isfinite(momenta).all():
-            row = events[row_of(offsets, np.isfinite(momenta).all(axis=0).argmin())]
-            raise BadEventError(row, "a particle-flow momentum is not finite")
-        members = _clustered(offsets, momenta, "antikt", settings.radius).constituent_index(settings.pt)
-        counts[events] = ak.num(members)
-    jet_offsets = np.concatenate([[0], np.cumsum(counts)])
+    parts = zip(*_constituents(flow, events, settings), strict=True)
+    counts[events], sizes, momenta = (np.concatenate(part, axis=-1) for part in parts)
+    jet_offsets, offsets = (np.concatenate([[0], np.cumsum(part)]) for part in (counts, sizes))
     if not counts.any():
         return _jets(jet_offsets, np.zeros((4, 0)), np.zeros(0, np.int64), lambda: np.zeros((0, 3)))
 
-    constituents = Flat.of(ak.flatten(members + offsets[:-1]))
-    momenta = momenta[:, constituents.values()]
-    jets = np.add.reduceat(momenta, constituents.offsets[:-1], axis=1)
+    jets = np.add.reduceat(momenta, offsets[:-1], axis=1)
     pt = np.hypot(jets[0], jets[1])
     event = np.repeat(np.arange(len(counts)), counts)
     slots = np.argsort(np.lexsort((-pt, event))) - jet_offsets[event]
 
-    subjets = _clustered(constituents.offsets, momenta, "kt", settings.trim_radius)
+    subjets = _clustered(offsets, momenta, "kt", settings.trim_radius)
     if settings.trimmed:
         found = Flat.of(subjets.inclusive_jets(settings.trim_fraction * settings.pt))
         owner = np.repeat(np.arange(len(pt)), np.diff(found.offsets))
-        parts = [found.values(name) for name in ("px", "py", "pz", "E")]
-        kept = np.hypot(parts[0], parts[1]) >= settings.trim_fraction * pt[owner]
-        jets = np.array([np.bincount(owner, part * kept, len(pt)) for part in parts], float)
+        xyzt = [found.values(name) for name in ("px", "py", "pz", "E")]
+        kept = np.hypot(xyzt[0], xyzt[1]) >= settings.trim_fraction * pt[owner]
+        jets = np.array([np.bincount(owner, part * kept, len(pt)) for part in xyzt], float)
     return _jets(jet_offsets, jets, slots, lambda: ak.to_numpy(subjets.njettiness(njets=[1, 2, 3], R0=settings.radius)))
 
 

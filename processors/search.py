@@ -120,7 +120,8 @@ class Search:
         stored = self.objects.collections.get(name, name)
         if not self.has(name):
             rename = f"If it has another name, set 'objects: {{collections: {{{name}: NAME}}}}'."
-            raise schema.missing_branch(self.rows, stored, f"{rename} {nearest(stored, self.rows.layout)} {remedy}")
+            held = nearest(stored, self.rows.layout) if stored != name else f"It has {', '.join(self.rows.layout)}."
+            raise schema.missing_branch(self.rows, stored, f"{remedy} {rename} {held}".strip())
         if not self.has(name, leaf):
             raise schema.missing_branch(self.rows, f"{stored}.{leaf}", remedy)
         return stored
@@ -250,10 +251,10 @@ class Search:
         """Large-radius jets in the card's acceptance, with `tau21`, `tau32`, and `toptag` for the top-tagged."""
         settings = self.objects.fat_jets
         if settings.method == "stored":
-            stored = self.collection("FatJet", "Or set 'objects: {fat_jets: reclustered}'.")
+            stored = self.collection("FatJet", "Particle flow serves as well, with 'objects: {fat_jets: reclustered}'.")
             jets = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
         else:
-            remedy = "The file's own fat jets need no particle flow: set 'objects: {fat_jets: stored}'."
+            remedy = "To use the file's own fat jets, set 'objects: {fat_jets: stored}'. To do without, choose other regions."
             with self.locating_bad_events("Simulate the file again, or take it off the card."):
                 unscaled = settings.model_copy(update={"pt": settings.pt / self.setup.jet_scale})
                 jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], unscaled)

@@ -49,7 +49,7 @@ def varied(name: str, systematic: str, direction: str) -> str:
 
 def stored_weights(search: Search, settings: Weights, direction: str) -> np.ndarray:
     """Each event's weight under a variation that the files store."""
-    name = search.require(settings.collection, "Weight", "Or limit the systematic to other samples.")
+    name = search.require(settings.collection, "Weight", "Limit the systematic to other samples.")
     offsets, place = search.rows.offsets(name), getattr(settings, direction)
     if (short := np.diff(offsets) <= place).any():
         row = int(short.argmax())

@@ -16,7 +16,7 @@ import briki
 from briki.analysis import run as run_module
 from briki.models import training
 from briki.processors import hashing
-from samples import DEMO, FOUR_TOPS, SIGNAL, copy_of, demo_card, demo_samples, refusal
+from samples import DATA, DEMO, FOUR_TOPS, SIGNAL, copy_of, demo_card, demo_samples, refusal
 
 SHIPPED = {"cnn": {"file": DEMO / "cnn-kinematics.onnx"}}
 NARROW = {
@@ -263,3 +263,11 @@ def test_the_mean_image_is_the_mean_of_the_images(demo_run):
         events.mean_image(), np.average(events.images(), axis=0, weights=events.weight), rtol=1e-6
     )
     np.testing.assert_array_equal(events.images([4, 2]), events.images()[[4, 2]])
+
+
+def test_a_background_too_thin_for_any_limit_is_named_and_the_rest_is_reported(tmp_path, capsys):
+    samples = demo_samples() | {"ttbar": {"files": DATA / "every-branch.root", "cross_section": "950 pb"}}
+    message = refusal(capsys, "run", demo_card(tmp_path, samples=samples, networks=SHIPPED), "-o", tmp_path)
+    assert "samples.ttbar: needs more simulated events" in message
+    assert not (tmp_path / "limits.json").exists()
+    assert all(text in (tmp_path / "report.html").read_text() for text in ("needs more simulated", "Selection in"))

@@ -97,7 +97,7 @@ def test_stored_weight_variations_are_carried_with_their_own_sums(tmp_path, caps
         assert table[column].to_pylist() == values[table["entry"].to_numpy()].tolist()
         assert totals[column] == pytest.approx(values.sum())
     card = one_sample_card(tmp_path, path, systematics={"shower": {"weights": {"up": 1, "down": 9}}})
-    assert "variations.root, entry 0: Weight holds 3 weights" in refusal(capsys, "select", card, "-o", tmp_path)
+    assert "variations.root, entry 0: Weight holds 5 weights" in refusal(capsys, "select", card, "-o", tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,111 @@
+"""Selection on one core: briki beside plain coffea and beside inflating alone; then memory against files.
+
+    taskset -c 0 python benchmarks/selection.py REGION FILE
+
+A rate is marginal: the extra events over the extra time between a run on one copy of FILE and a run on several,
+best of three. So it leaves out start-up, which is printed apart.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import plain_coffea
+import uproot
+
+import briki
+from briki.processors.reader import file as reader
+
+COPIES = 10
+SEARCHES = {"same-sign": "doubly-charged", "resolved": "ttbar-resonance", "boosted": "ttbar-resonance"}
+
+
+def card_for(region: str, files: list[Path]) -> Path:
+    samples = {"sample": {"files": list(map(str, files)), "cross_section": "1 pb"}}
+    objects = {"b_tag": "stored", "top_tag": "substructure"}
+    content = {"search": SEARCHES[region], "regions": [region], "luminosity": "1 /fb", "objects": objects}
+    card = files[-1].with_suffix(".yaml")
+    card.write_text(json.dumps(content | {"samples": samples}))
+    return card
+
+
+def selected_by_briki(region: str, files: list[Path]) -> int:
+    cutflow = briki.select(card_for(region, files), files[0].with_name("out"), workers=1)
+    return int(cutflow[region]["sample"][-1]["events"])
+
+
+def records_read(region: str, source: Path) -> list[bytes]:
+    """The compressed records that the selection inflates."""
+    records, inflate = set(), reader.inflate
+    reader.inflate = lambda record, limit: (records.add(record), inflate(record, limit))[1]
+    selected_by_briki(region, [source])
+    reader.inflate = inflate
+    return list(records)
+
+
+def copies_of(source: Path, records: list[bytes], folder: Path, count: int) -> list[Path]:
+    """Sparse files with UUIDs of their own, which hold the original's header and these records."""
+    with uproot.open(source) as file, source.open("rb") as stream:
+        identity, keys = file.file.uuid.bytes, file.fSeekKeys
+        head = stream.read(1000)
+        places = {keys: os.pread(stream.fileno(), 10_000, keys)}
+    for record in records:  # a key holds its own place, in 8 bytes if its version is over 1000
+        places[int.from_bytes(record[18 : 26 if int.from_bytes(record[4:6]) > 1000 else 22])] = record
+    paths = [folder / f"{number}.root" for number in range(count)]
+    for path in paths:
+        with path.open("wb") as copy:
+            copy.truncate(source.stat().st_size)
+            for place, data in {0: head.replace(identity, uuid.uuid4().bytes), **places}.items():
+                os.pwrite(copy.fileno(), data, place)
+    return paths
+
+
+def best_seconds(job: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def command_line(region: str, files: list[Path]) -> tuple[float, float]:
+    """The seconds and the peak memory in MB of `briki select`."""
+    command = [Path(sys.executable).with_name("briki"), "select", card_for(region, files), "--workers", "1"]
+    report = files[0].with_name("time")
+    timed = ["/usr/bin/time", "-f", "%e %M", "-o", report, *command, "-o", files[0].with_name("out")]
+    subprocess.run(timed, check=True, capture_output=True)
+    seconds, kilobytes = map(float, report.read_text().split())
+    return seconds, kilobytes / 1000
+
+
+def main(region: str, name: str, copies: str = str(COPIES)) -> None:
+    warnings.simplefilter("ignore")
+    source, count = Path(name).absolute(), int(copies)
+    events = uproot.open(source)["Delphes"].num_entries
+    with TemporaryDirectory() as folder:
+        (original := Path(folder, "original.root")).symlink_to(source)
+        records = records_read(region, original)
+        files = copies_of(source, records, Path(folder), 10 * count)
+        one, many = (best_seconds(partial(selected_by_briki, region, some)) for some in (files[:1], files[:count]))
+        ours = (many - one) / (count - 1)
+        floor = best_seconds(lambda: sum(len(reader.inflate(record, 2**30)) for record in records))
+        plain = getattr(plain_coffea, region.replace("-", "_"))
+        assert plain(source) == selected_by_briki(region, files[:1]), "the two select different events"
+        theirs = best_seconds(partial(plain, source))
+        print(f"{region}, {source.name}: {events / ours / 1e3:.0f} k events/s")
+        print(f"  {theirs / ours:.1f} × the rate of plain coffea, in {ours / floor:.2f} × the time of inflating alone")
+        for some in (files[:1], files[:count], files):
+            print("  briki select on {} files: {:.1f} s, {:.0f} MB".format(len(some), *command_line(region, some)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
