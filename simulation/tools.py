@@ -98,9 +98,10 @@ def _install_madgraph(prefix: Path) -> None:
             "Check the network, or name your own MadGraph under 'tools'."
         ) from None
     _conda("install", prefix, url)
-    reader = prefix / "MG5_aMC" / MADSPIN_FIX[0]
+    file, old, new = MADSPIN_FIX
+    reader = prefix / "MG5_aMC" / file
     with replacing(reader) as draft:  # a new file, since the old one is linked to micromamba's cache
-        draft.write_bytes(reader.read_bytes().replace(*map(str.encode, MADSPIN_FIX[1:])))
+        draft.write_bytes(reader.read_bytes().replace(old.encode(), new.encode()))
 
 
 def _digest(*parts: object) -> str:

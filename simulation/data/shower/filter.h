@@ -145,7 +145,8 @@ class Filter {
     };
     count(detector.collection<Electron>("Electron"));
     count(detector.collection<Muon>("Muon"));
-    for (const Jet *jet : detector.collection<Jet>("Jet")) jets += jet->PT > selection.jetPt && std::abs(jet->Eta) < 2.5;
+    for (const Jet *jet : detector.collection<Jet>("Jet"))
+      jets += jet->PT > selection.jetPt && std::abs(jet->Eta) < 2.5;
     if (loose[0] < 2 && loose[1] < 2) return 0;
     return tight[0] + tight[1] == 2 && tight[0] != 1 && jets >= selection.jets ? 1 : 0.05;
   }

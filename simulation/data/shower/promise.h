@@ -112,7 +112,8 @@ class JetOdds {
         if (tags == selection.bJets + lost - 1) oneShort += odds[jets][tags];
       }
     const double surprising = enoughTags + 0.8 * oneShort;
-    return std::sqrt(((1 - surprise) * enoughTags * enoughTags + surprise * surprising * surprising) / enoughJets) + 0.01;
+    const double square = (1 - surprise) * enoughTags * enoughTags + surprise * surprising * surprising;
+    return std::sqrt(square / enoughJets) + 0.01;
   }
 
  private:
