@@ -49,12 +49,16 @@ class BinnedFit(Fit):
 
 
 class Bins(NamedTuple):
-    """The signal yield per fb and the background yield in each bin, with the simulation's variances."""
+    """The signal yield per fb and the background yield in each bin, with the simulation's variances.
+
+    `sharing` is the number of neighbouring bins over which smoothing has averaged each bin's fluctuation.
+    """
 
     s: np.ndarray
     s_variance: np.ndarray
     b: np.ndarray
     b_variance: np.ndarray
+    sharing: np.ndarray
 
 
 def _joined(parts: Sequence[Bins]) -> Bins:
@@ -65,7 +69,13 @@ def _filled(channel: Channel, cuts: np.ndarray) -> Bins:
     """The test events between successive falling `cuts`."""
     _, s, s_variance = np.diff(summed(channel.signal, cuts), axis=1)
     b, variances = Background(channel.background, cuts).between(np.arange(len(cuts) - 1), np.arange(1, len(cuts)))
-    return Bins(s / channel.cross_section_fb, s_variance / channel.cross_section_fb**2, b, variances.sum(axis=0))
+    return Bins(
+        s / channel.cross_section_fb,
+        s_variance / channel.cross_section_fb**2,
+        b,
+        variances.sum(axis=0),
+        np.ones(len(b)),
+    )
 
 
 def merged_cuts(channel: Channel, bins: int, binning: str) -> np.ndarray:
@@ -123,12 +133,12 @@ def densities(channel: Channel) -> Bins:
     """
     require_supported(channel.background)
     cuts, width = _kernel_grid(channel.validation)
-    last = len(cuts) - 1
+    last, sharing = len(cuts) - 1, 2 * np.sqrt(np.pi) * width
     inner, usable = np.arange(1, last - 1), np.ones(max(last - 2, 0), bool)
     for samples in (channel.validation, channel.background) if len(inner) else ():
         _, total, squares = np.diff(summed(samples, cuts[1:-1]), axis=1)
         local = gaussian_filter1d(total, width, mode="constant")
-        noise = gaussian_filter1d(squares, width / np.sqrt(2), mode="constant") / (2 * np.sqrt(np.pi) * width)
+        noise = gaussian_filter1d(squares, width / np.sqrt(2), mode="constant") / sharing
         tails = Background(samples, cuts)
         usable &= np.sqrt(np.abs(noise)) < MAX_RELATIVE_ERROR * local
         usable &= tails.supported(0, inner) & tails.supported(inner + 1, last)
@@ -145,6 +155,7 @@ def densities(channel: Channel) -> Bins:
             raw = _filled(channel, fine)
             raw = raw._replace(b_variance=np.diff(summed(channel.background, fine)[2]))
             smooth = Bins(*(gaussian_filter1d(part, width, mode="reflect") for part in raw))
+            smooth = smooth._replace(sharing=np.full(stop - start, sharing))
             if (smooth.b > 0).all():
                 parts += [_filled(channel, cuts[[done, start]]), smooth]
                 done = stop
@@ -166,14 +177,30 @@ def asimov_statistic(signal: np.ndarray, background: np.ndarray, error: float) -
     return float(minimize_scalar(statistic, bounds=(-1 + 1e-9, 0), method="bounded", options={"xatol": 1e-12}).fun)
 
 
+def _without_noise(bins: Bins) -> Bins:
+    """The signal's shape drawn towards the background's, by the share of their difference that noise can explain.
+
+    Data can be far more precise than the simulation, whose fluctuations would then pass for a difference in shape.
+    What they would give to Σ (s − b S/B)² / b if the shapes were equal is taken at its mean plus three deviations.
+    """
+    ratio = bins.s.sum() / bins.b.sum()
+    flat = ratio * bins.b
+    noise = (bins.s_variance.sum() / bins.b.sum() + ratio**2 * bins.b_variance / bins.b) / bins.sharing
+    allowance = noise.sum() + 3 * np.sqrt(2 * noise**2 @ np.maximum(1, bins.sharing / np.sqrt(2)))
+    difference = np.sum((bins.s - flat) ** 2 / bins.b)
+    real = np.sqrt(1 - allowance / difference) if difference > allowance else 0
+    return bins._replace(s=np.maximum(flat + real * (bins.s - flat), 0))
+
+
 def unbinned_fit(channels: Sequence[Channel], settings: LimitSettings) -> Fit:
     """The cross section at which the regions' `asimov_statistic` add up to 3.84."""
     regions, error = [densities(channel) for channel in channels], settings.background_error
     if _joined(regions).s.sum() <= 0:
         return Fit(None, None)
+    regions = [_without_noise(bins) for bins in regions]
 
     def statistic(fb: float) -> float:
-        return sum(asimov_statistic(fb * np.maximum(bins.s, 0), bins.b, error) for bins in regions)
+        return sum(asimov_statistic(fb * bins.s, bins.b, error) for bins in regions)
 
     guess, relative_error = _chi2_limit(regions, error, correlated=True, exact_shape=True)
     limit = brentq(lambda fb: statistic(fb) - CHI2_95, 0, 1e3 * guess, rtol=1e-9)

@@ -54,10 +54,14 @@ def cutflow_table(samples: Mapping[str, list[dict[str, Any]]], show: str = "yiel
     return TextTable(["cut", *samples], [[rows[0]["cut"], *map(cell, rows, firsts)] for rows in lines])
 
 
+def _spread(value: float | None, spread: float | None) -> str:
+    return "" if value is None or spread is None else f" (spread {float(f'{spread * (spread > 1e-6 * value):.2g}'):g})"
+
+
 def _limit(result: Any, name: str) -> str:
     """A limit with its statistical error, and its spread over trainings if there were several."""
     value, error, spread = (getattr(result, f"{name}{part}_fb") for part in ("", "_error", "_spread"))
-    return with_error(value, error) + ("" if spread is None else f" (spread {float(f'{spread:.2g}'):g})")
+    return with_error(value, error) + (_spread(value, spread))
 
 
 def _figures(value: float | None) -> str:
@@ -65,10 +69,13 @@ def _figures(value: float | None) -> str:
 
 
 def _cls_cells(c: Cls) -> dict[str, str]:
-    spread = "" if c.limit_spread_fb is None else f" (spread {float(f'{c.limit_spread_fb:.2g}'):g})"
     bands = {"±1σ": (c.minus_1_fb, c.plus_1_fb), "±2σ": (c.minus_2_fb, c.plus_2_fb)}
     cells = {name: " to ".join(map(_figures, band)) for name, band in bands.items()}
-    return {"limit [fb]": _figures(c.limit_fb) + spread, **cells, "from": c.calculator or ""}
+    return {
+        "limit [fb]": _figures(c.limit_fb) + _spread(c.limit_fb, c.limit_spread_fb),
+        **cells,
+        "from": c.calculator or "",
+    }
 
 
 def _titled(title: str, rows: Sequence[tuple[Limit | Reach, str, dict[str, str]]], first: str) -> tuple[str, TextTable]:
@@ -83,14 +90,12 @@ def _titled(title: str, rows: Sequence[tuple[Limit | Reach, str, dict[str, str]]
 
 
 def _reach_cell(reach: Reach) -> str:
-    def end(value: float, edge: float, word: str) -> str:
-        return _figures(value) + f" or {word}" * (value == edge)
-
     ranges = [
-        f"{end(low, reach.scanned[0], 'less')} to {end(high, reach.scanned[1], 'more')}" for low, high in reach.ranges
+        f"{_figures(low)} to {_figures(high)}" + ", where the scan ends" * (high == reach.scanned[1])
+        for low, high in reach.ranges
     ]
-    band = f" (top: {' to '.join(map(_figures, reach.band))})" if reach.band and ranges else ""
-    return (", ".join(ranges) or "none") + band
+    band = f" (upper end: {' to '.join(map(_figures, reach.band))})" if reach.band and ranges else ""
+    return ("; ".join(ranges) or "none") + band
 
 
 def limit_tables(limits: Sequence[Limit]) -> dict[str, TextTable]:

@@ -53,10 +53,13 @@ def records_read(region: str, source: Path) -> list[bytes]:
 
 def copies_of(source: Path, records: list[bytes], folder: Path, count: int) -> list[Path]:
     """Sparse files with UUIDs of their own, which hold the original's header and these records."""
-    with uproot.open(source) as file, source.open("rb") as stream:
-        identity, keys = file.file.uuid.bytes, file.fSeekKeys
+    with uproot.ReadOnlyFile(str(source)) as file, source.open("rb") as stream:
+        identity, keys = file.uuid.bytes, file.root_directory.fSeekKeys
         head = stream.read(1000)
         places = {keys: os.pread(stream.fileno(), 10_000, keys)}
+        tags = file.root_directory["Delphes"]["Jet.BTag"]  # each batch looks at the first few, wherever it starts
+        for place, length in zip(tags.member("fBasketSeek"), tags.member("fBasketBytes"), strict=True):
+            places[int(place)] = os.pread(stream.fileno(), length, place)
     for record in records:  # a key holds its own place, in 8 bytes if its version is over 1000
         places[int.from_bytes(record[18 : 26 if int.from_bytes(record[4:6]) > 1000 else 22])] = record
     paths = [folder / f"{number}.root" for number in range(count)]

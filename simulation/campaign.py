@@ -42,7 +42,7 @@ def simulate(
     `output` gets a copy to edit. Batches that `output` already holds are kept. The rest run on `client`,
     or else on `workers` local processes, by default one for each core.
     """
-    source, output = _locate(definitions), Path(output).absolute()
+    source, output = _locate(definitions), Path(output).expanduser().absolute()
     campaign = read_definitions(source)
     if source.resolve() == (output / "card.yaml").resolve():
         raise BrikiError(f"{source}: the card would be written over these definitions. Rename them.")

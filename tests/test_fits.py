@@ -146,6 +146,14 @@ def test_without_shape_information_the_fits_give_the_counting_limit():
     assert binned_fit([flat], settings).limit_fb == pytest.approx(counting, rel=0.02)
 
 
+@pytest.mark.parametrize("events", [100, 3000])
+def test_the_simulations_noise_does_not_pass_for_a_shape(events):
+    settings, counting = LimitSettings(background_error=0.12), 1.96 * 0.12 * 1e5
+    random = np.random.default_rng(7)
+    limits = [unbinned_fit([channel(1e5, events, shift=0, random=random)], settings).limit_fb for _ in range(40)]
+    assert np.mean(np.isclose(limits, counting, rtol=0.01)) >= 0.9
+
+
 def test_densities_stop_where_the_simulation_runs_out():
     """A signal beyond the last background event must not look background-free."""
     thin = channel(1000, events=200, shift=9, random=np.random.default_rng(3))

@@ -83,10 +83,10 @@ def test_the_spread_is_that_of_the_trainings_taken_alone(ran, tmp_path):
         tmp_path, networks=networks | {"both": {"file": files, "region": "resolved"}}, limits={"baseline": "none"}
     )
     briki.score(card, tmp_path, workers=1)  # from the ROOT files, where the run scored the store
-    *alone, both = (limit.unbinned for limit in briki.limits(card, tmp_path))
+    *alone, both = (limit.binned for limit in briki.limits(card, tmp_path))
     values = [fit.limit_fb for fit in alone]
     assert values[0] != values[1]
-    for fit in (both, outcome.limits[0].unbinned):
+    for fit in (both, outcome.limits[0].binned):
         assert (fit.limit_fb, fit.limit_spread_fb) == pytest.approx((np.mean(values), np.std(values, ddof=1)), rel=1e-3)
 
 

@@ -97,10 +97,6 @@ def _figure(card: Card, axis: Axis, series: list[tuple[str, np.ndarray, list[Lim
 def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
     """The limits as tables and figures, with what went into them."""
     section, settings = Section("Expected limits"), card.limits
-    for title, table in limit_tables(limits).items():
-        section.table(title, table)
-    for note in limit_notes(limits):
-        section.note(note)
     explanation = ["Errors are the simulation's statistical errors."]
     explanation += ["A spread, or a shade around a line, is that of repeated trainings."]
     if "cls" in settings.methods:
@@ -125,12 +121,16 @@ def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
     section.text(" ".join(explanation))
     for scenario in dict.fromkeys(limit.scenario for limit in limits):
         own = [limit for limit in limits if limit.scenario == scenario]
-        figures = Section(f"Scenario: {scenario}", folded=True) if scenario else section
+        part = Section(f"Scenario: {scenario}", folded=True) if scenario else section
         for quantity in QUANTITIES:
             for axis in axes_for([limit.signal for limit in own]):
                 if series := list(_series(axis, own, quantity)):
                     figure = _figure(card.in_scenario(scenario) if scenario else card, axis, series, quantity)
-                    figures.figure(figure, _CAPTIONS[quantity])
+                    part.figure(figure, _CAPTIONS[quantity])
+        for title, table in limit_tables(own).items():
+            part.table(title, table)
+        for note in limit_notes(own):
+            part.note(note)
         if scenario:
-            section.section(figures)
+            section.section(part)
     return section
