@@ -66,7 +66,7 @@ def copies_of(source: Path, records: list[bytes], folder: Path, count: int) -> l
     for path in paths:
         with path.open("wb") as copy:
             copy.truncate(source.stat().st_size)
-            for place, data in {0: head.replace(identity, uuid.uuid4().bytes), **places}.items():
+            for place, data in (places | {0: head.replace(identity, uuid.uuid4().bytes)}).items():
                 os.pwrite(copy.fileno(), data, place)
     return paths
 

@@ -64,9 +64,7 @@ def speed(card: Card, events: Store) -> None:
         lowest = [min(loss for _, loss in curve) for curve in curves]
         seconds = [next(when for when, loss in curve if loss <= max(lowest)) for curve in curves]
         totals += seconds
-        print(
-            f"seed {seed}: lowest loss {lowest[0]:.3f} plain, {lowest[1]:.3f} briki; {seconds[0]:.0f} s, {seconds[1]:.0f} s"
-        )
+        print(f"seed {seed}, plain and briki: lowest losses {np.round(lowest, 3)}, seconds {np.round(seconds)}")
     print(f"{totals[0] / totals[1]:.1f} × the speed of the plain loop, on {len(training.weights)} training events")
 
 

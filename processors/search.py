@@ -254,7 +254,7 @@ class Search:
             stored = self.collection("FatJet", "Particle flow serves as well, with 'objects: {fat_jets: reclustered}'.")
             jets = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
         else:
-            remedy = "To use the file's own fat jets, set 'objects: {fat_jets: stored}'. To do without, choose other regions."
+            remedy = "Use the file's own with 'objects: {fat_jets: stored}', or regions without fat jets."
             with self.locating_bad_events("Simulate the file again, or take it off the card."):
                 unscaled = settings.model_copy(update={"pt": settings.pt / self.setup.jet_scale})
                 jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], unscaled)

@@ -16,7 +16,7 @@ from briki.processors.reader.schema import nano_events
 from briki.processors.selection import SearchProcessor
 from briki.processors.tally import Tally
 
-LEAF_BUDGET = 5e6
+LEAF_BUDGET = 4e6
 OUTPUT_BUDGET = 32e6
 
 

@@ -1,14 +1,15 @@
 """The examples in the docs run."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 import yaml
-from samples import DEMO, TTBAR, write_card
 
 import briki
+from samples import DEMO, TTBAR, write_card
 
 ROOT = Path(__file__).parents[1]
 
@@ -39,7 +40,10 @@ def test_cards_are_valid(page, number, search, tmp_path):
 @pytest.mark.filterwarnings("ignore:Skipping")
 def test_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for code in (*blocks("docs/card.md", "python"), blocks("docs/searches.md", "python")[1]):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    cells = json.loads((ROOT / "notebooks/demo.ipynb").read_text())["cells"]
+    notebook = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    for code in (*blocks("docs/card.md", "python"), blocks("docs/searches.md", "python")[1], notebook):
         exec(code, {})
     assert "3, 50, 50)" in capsys.readouterr().out
 
