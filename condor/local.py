@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,11 @@ def _main_script_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
+def _leave_interrupts_to_the_driver() -> None:
+    """Ctrl-C reaches every process on the terminal. The driver then stops the workers in good order."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def local_client(workers: int) -> Iterator[Client]:
     """Start `workers` single-threaded processes that listen on loopback only, and stop them on exit."""
@@ -50,4 +56,5 @@ def local_client(workers: int) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False, direct_to_workers=True) as client,
     ):
+        client.run(_leave_interrupts_to_the_driver)
         yield client

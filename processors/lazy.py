@@ -28,11 +28,21 @@ class Field(NamedTuple):
     shape: tuple[int, ...] = ()
 
 
+class _Unmeasured(VirtualNDArray):
+    """A buffer of unknown length. Awkward would read a leaf to learn it, just to tell the shape of one item."""
+
+    __slots__ = ()
+
+    @property
+    def inner_shape(self) -> tuple[int, ...]:
+        return tuple(self._shape[1:])
+
+
 def _buffer(field: Field, length: Length) -> VirtualNDArray:
     if callable(length):
         count = length
         shape = (unknown_length, *field.shape)
-        return VirtualNDArray(_NUMPY, shape, field.dtype, field.make, lambda: (count(), *field.shape))
+        return _Unmeasured(_NUMPY, shape, field.dtype, field.make, lambda: (count(), *field.shape))
     return VirtualNDArray(_NUMPY, (length, *field.shape), field.dtype, field.make)
 
 
