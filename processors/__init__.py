@@ -1,6 +1,6 @@
 """Delphes files to objects, cuts, features, images and ONNX scores. These names are what a search uses."""
 
-from briki.processors.definitions import Acceptance, BTag, FatJets, Isolation, Objects, TopTag
+from briki.processors.definitions import Acceptance, BTag, FatJets, Isolation, Objects, Taus, TopTag
 from briki.processors.features import ETA, PHI, Feature, momentum_features
 from briki.processors.images import Image
 from briki.processors.objects import (
@@ -35,6 +35,7 @@ __all__ = [
     "Region",
     "Search",
     "Settings",
+    "Taus",
     "TopTag",
     "assign_tops",
     "away_from",

@@ -1,4 +1,4 @@
-"""The card's `objects`: what counts as a lepton, a jet, a b jet and a top jet."""
+"""The card's `objects`: what counts as a lepton, a photon, a tau, a jet, a b jet and a top jet."""
 
 from fractions import Fraction
 from typing import Annotated, Any, Literal
@@ -38,6 +38,12 @@ class Acceptance(Settings):
 
     pt: GeV
     eta: float = Field(gt=0)
+
+
+class Taus(Acceptance):
+    """The jets that have one `bit` of the stored `TauTag` mask."""
+
+    bit: int = Field(default=0, ge=0, lt=32)
 
 
 class Isolation(Settings):
@@ -125,6 +131,8 @@ class Objects(Settings):
 
     leptons: Acceptance = Acceptance(pt=20, eta=2.5)
     jets: Acceptance = Acceptance(pt=25, eta=2.5)
+    photons: Acceptance = Acceptance(pt=20, eta=2.5)
+    taus: Taus = Taus(pt=20, eta=2.5)
     isolation: Isolation = Isolation()
     b_tag: BTag = BTag()
     fat_jets: FatJets = FatJets(pt=200, eta=2.5)

@@ -1,18 +1,17 @@
 """A search together with the card's settings for it, in a form that reaches any worker."""
 
-import linecache
-import sys
+import json
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import sha256
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from briki.errors import BrikiError, nearest
+from briki.processors import user_code
 from briki.processors.definitions import Objects
 from briki.processors.reader.rows import TooManyRowsError
 from briki.processors.search import Region, Search
@@ -22,16 +21,32 @@ from briki.settings import Settings
 
 @dataclass(frozen=True)
 class SearchCode:
-    """A search class: in the installed module `origin`, or in the user's file `origin` whose text is `source`."""
+    """A search class: in the installed module `origin`, or in the user's file `origin` whose text is `source`.
+
+    `modules` then holds that text and that of every module beside the file that it imports. They are read once,
+    when this is made, and travel with it.
+    """
 
     origin: str
     name: str
     source: str | None = None
+    modules: tuple[user_code.Module, ...] = field(init=False, default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if self.source is not None:
+            object.__setattr__(self, "modules", user_code.gather(self.origin, self.source))
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash that changes with the class's name or any of the user's text, but not with where that lies."""
+        neighbours = sorted((module.name, module.text) for module in self.modules[1:] if module.text)
+        content = [self.name, self.origin if self.source is None else self.source, neighbours]
+        return sha256(json.dumps(content).encode()).hexdigest()[:32]
 
     def load(self) -> type[Search]:
         """The class."""
         with self.blaming_the_user():
-            module = import_module(self.origin) if self.source is None else _execute(self.origin, self.source)
+            module = user_code.execute(self.modules) if self.modules else import_module(self.origin)
         searches = {
             name: value
             for name, value in vars(module).items()
@@ -46,30 +61,22 @@ class SearchCode:
 
     @contextmanager
     def blaming_the_user(self) -> Iterator[None]:
-        """Report an exception that passed through the user's file with its line there."""
+        """Report an exception that passed through the user's files with the last of their lines that it left."""
         try:
             yield
         except (BrikiError, TooManyRowsError):
             raise
-        except Exception as error:
-            lines = [
-                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.origin
-            ]
-            if isinstance(error, SyntaxError) and error.filename == self.origin:
-                lines = [error.lineno]
-            if not lines:
+        except (Exception, SystemExit) as error:
+            places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+            if isinstance(error, SyntaxError):
+                places.append((error.filename or self.origin, error.lineno))
+            theirs = {self.origin, *(module.path for module in self.modules)}
+            *callers, last = [f"{path}, line {line}" for path, line in places if path in theirs] or [""]
+            if not last:
                 raise
-            raise BrikiError(f"{self.origin}, line {lines[-1]}: {type(error).__name__}: {error}") from error
-
-
-@cache
-def _execute(filename: str, source: str) -> ModuleType:
-    module = ModuleType(f"briki_search_{sha256(source.encode()).hexdigest()[:16]}")
-    module.__file__ = filename
-    sys.modules[module.__name__] = module
-    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-    exec(compile(source, filename, "exec"), vars(module))
-    return module
+            outer = [place for place in callers if place.startswith(self.origin) and not last.startswith(self.origin)]
+            through = f" (from {outer[-1]})" if outer else ""
+            raise BrikiError(f"{last}{through}: {type(error).__name__}: {error}") from error
 
 
 @dataclass(frozen=True)

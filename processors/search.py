@@ -12,7 +12,7 @@ import awkward as ak
 import numpy as np
 
 from briki.errors import BrikiError, nearest
-from briki.processors import btag, definitions, fatjets, hashing, tops
+from briki.processors import btag, definitions, fatjets, hashing, lazy, tops
 from briki.processors.features import Feature
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
@@ -185,6 +185,21 @@ class Search:
             candidates,
             candidates.pt / (candidates.pt + self.isolation_sums(candidates)) > isolation.threshold,
         )
+
+    @cached_property
+    def photons(self) -> ak.Array:
+        """Photons in the card's acceptance, isolated as stored."""
+        return by_falling_pt(within(self.collection("Photon"), self.objects.photons.pt, self.objects.photons.eta))
+
+    @cached_property
+    def taus(self) -> ak.Array:
+        """Tau-tagged jets in the card's acceptance, with their `charge`. They are among `jets` too."""
+        self.require("Jet", "TauTag", "Simulate with a Delphes card that runs TauTagging.")
+        jets, settings = scaled(self.collection("Jet"), self.setup.jet_scale), self.objects.taus
+        tagged = pick(jets, btag.stored_tags(jets.TauTag, settings.bit))
+        taus = Flat.of(by_falling_pt(within(tagged, settings.pt, settings.eta)))
+        charge = Field(lambda: taus.values("Charge"), np.int32)
+        return lazy.lists(taus.offsets, taus.fields() | {"charge": charge}, "PtEtaPhiMCandidate")
 
     def isolation_sums(self, centres: ak.Array) -> ak.Array:
         """The pT in GeV of the particle flow around each centre, without electrons and muons."""
