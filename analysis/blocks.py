@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from briki.analysis.names import safe_name
 from briki.models.recipe import PAPER_SCAN, Recipe
 from briki.processors.definitions import Seed
+from briki.processors.foreign import ScoreOutput
 from briki.processors.variations import Fraction, Variation
 from briki.settings import Settings
 from briki.units import CrossSection, Luminosity, gev
@@ -81,11 +82,18 @@ class Planing(Settings):
         return self
 
 
+def _or_none(given: Any) -> Any:
+    return None if given == "none" else given
+
+
 class NetworkSettings(Recipe):
-    """An entry of `networks`: what to train, or the `file` of each training that was done before."""
+    """An entry of `networks`: what to train, or the `file` of each training that was done before.
+
+    `features` is a set's name, or a list of single features. A file made elsewhere has an `output`.
+    """
 
     region: str | None = None
-    features: Annotated[str | None, BeforeValidator(lambda given: None if given == "none" else given)] = None
+    features: Annotated[str | tuple[str, ...] | None, BeforeValidator(_or_none)] = None
     channels: Names | None = None
     condition: str | None = None
     one_per: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
@@ -95,6 +103,14 @@ class NetworkSettings(Recipe):
     repeats: int = Field(default=1, ge=1, le=1000)
     folds: int = Field(default=1, ge=1, le=20)
     file: Names | None = None
+    output: Annotated[
+        ScoreOutput | None,
+        BeforeValidator(
+            lambda given: {"kind": given} if isinstance(given, str) else given,
+            json_schema_input_type=ScoreOutput | Literal["probability", "logit"],
+        ),
+    ] = None
+    unseen: bool = False
     accept_differences: bool = False
     background_events: float = Field(default=5, gt=0)
 
@@ -149,7 +165,7 @@ class LimitSettings(Settings):
     bins: int = Field(default=50, ge=1, le=2000)
     binning: Literal["uniform", "quantiles"] = "uniform"
     background_factors: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    baseline: Annotated[str | None, BeforeValidator(lambda given: None if given == "none" else given)] = None
+    baseline: Annotated[str | None, BeforeValidator(_or_none)] = None
     pseudo_experiments: int = Field(default=4000, ge=500, le=1_000_000)
     scenarios: dict[Name, Scenario] = Field(default_factory=dict)
     published: tuple[Published, ...] = ()
@@ -166,5 +182,7 @@ class WrittenCard(Settings):
     systematics: dict[Name, Systematic] = Field(default_factory=dict)
     objects: dict[str, Any] = Field(default_factory=dict)
     cuts: dict[str, Any] = Field(default_factory=dict)
-    networks: dict[Name, Any] = Field(default_factory=dict)
+    networks: Annotated[
+        dict[Name, Any] | None, BeforeValidator(_or_none, json_schema_input_type=dict[str, Any] | Literal["none"])
+    ] = Field(default_factory=dict)
     limits: dict[str, Any] = Field(default_factory=dict)

@@ -1,7 +1,6 @@
 """The card: what to search for, in which files, with which networks."""
 
 import math
-import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from briki.analysis.blocks import RESERVED_NAMES, Hypothesis, LimitSettings, Sample, Systematic, WrittenCard
-from briki.analysis.plans import Plan, Signals, plan_entry
+from briki.analysis.plans import Plan, Signals, locate, plan_entry, read_code
 from briki.analysis.searches import BUILT_IN
 from briki.document import Document
 from briki.errors import BrikiError, nearest
@@ -33,7 +32,7 @@ class Card:
 
     def locate(self, path: str) -> Path:
         """A path written in the card."""
-        return _locate(self.path, path)
+        return locate(self.path, path)
 
     def regions_of(self, sample: str) -> list[str]:
         """The regions in which a sample counts."""
@@ -86,10 +85,15 @@ class Card:
         overlaps = [f"{region} yields to {other}" for region in self.regions for other in setup.vetoes(region)]
         return {"objects": setup.object_settings, "cuts": setup.cut_settings, "seed": setup.seed, "overlaps": overlaps}
 
-    def require_networks(self) -> None:
-        """Stop unless there is a network, and each has a signal and a background to tell apart."""
-        used = {plan.region for plan in self.networks.values()}
-        for region in (region for region in self.regions if region in used or not used):
+    @property
+    def limit_regions(self) -> list[str]:
+        """The regions in which limits are set: those of the networks, or else those with a signal."""
+        used = {plan.region for plan in self.networks.values()} or set(filter(self.hypotheses, self.regions))
+        return [region for region in self.regions if region in used]
+
+    def require_hypotheses(self) -> None:
+        """Stop unless there is a signal and a background to tell apart."""
+        for region in self.limit_regions or self.regions:
             if not self.hypotheses(region):
                 raise BrikiError(
                     f"{self.path}: samples: region {region} has no signal. Mark one, as in 'signal: {{mass: 400}}'."
@@ -98,35 +102,27 @@ class Card:
                 raise BrikiError(
                     f"{self.path}: samples: region {region} has no background. Add a sample without 'signal'."
                 )
-        if not used:
-            raise BrikiError(f"{self.path}: networks: the search has no default network. Name one.")
+
+    def require_networks(self) -> None:
+        """Stop unless there is also a network."""
+        self.require_hypotheses()
+        if not self.networks:
+            raise BrikiError(f"{self.path}: networks: there is none. Name one, or go on to 'briki limits'.")
 
 
 def _matches(sample: str, patterns: Iterable[str]) -> bool:
     return any(sample == pattern or fnmatchcase(sample, pattern) for pattern in patterns)
 
 
-def _locate(card: Path, path: str) -> Path:
-    return card.absolute().parent / (Path(path).expanduser() if path.startswith("~/") else path)
-
-
 def _search_code(document: Document, search: str) -> SearchCode:
     if search in BUILT_IN:
         return SearchCode(*BUILT_IN[search])
-    file, _, name = search.rpartition(":")
-    if not file.endswith(".py"):
+    if not search.rpartition(":")[0].endswith(".py"):
         raise document.error(
             ["search"],
             f"{search!r} is not known. {nearest(search, BUILT_IN)} Name your own as FILE.py:CLASS.",
         )
-    path = _locate(document.path, file)
-    try:
-        with tokenize.open(path) as stream:
-            return SearchCode(str(path), name, stream.read())
-    except (OSError, SyntaxError, UnicodeError) as error:
-        raise document.error(
-            ["search"], f"cannot read {path} ({error}). Check the path and save it as UTF-8."
-        ) from None
+    return SearchCode(*read_code(document, ["search"], search))
 
 
 def _require_distinct(document: Document, key: str, names: Iterable[str]) -> None:
@@ -211,4 +207,4 @@ def load_card(card: str | Path | Card) -> Card:
         document.path, written.search, setup, regions, written.luminosity, samples, {}, limits, written.systematics
     )
     _check_systematics(document, loaded, written)
-    return replace(loaded, networks=_networks(document, loaded, written.networks))
+    return replace(loaded, networks={} if written.networks is None else _networks(document, loaded, written.networks))

@@ -1,4 +1,4 @@
-"""Each score that limits are set with, read from the stores: the networks', and a plain feature as a baseline."""
+"""Each score that limits are set with, read from the stores: the networks', a plain feature, or none at all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,12 +19,14 @@ from briki.processors.scoring import score_column
 from briki.processors.table import WEIGHT
 from briki.processors.variations import DIRECTIONS, varied
 
+COUNT = "event count"
+
 
 @dataclass(frozen=True)
 class Discriminant:
     """The scores that the card's `entry` gives in a region. They are the `output` of a store.
 
-    With `feature`, the score is that feature's place within its histogram's range.
+    Without a `network`, the score is the place of a `feature` within its histogram's range, or else 0 for all.
     """
 
     card: Card
@@ -33,24 +35,28 @@ class Discriminant:
     entry: str
     region: str
     signals: Signals
+    network: bool = True
     feature: str | None = None
 
     def _layout(self, sample: str) -> tuple[int, int]:
-        """The repeats and the folds."""
+        """The repeats and the folds. With no folds, no event is held back: each both tunes and tests."""
         columns = self.store.record(self.output, sample).columns
-        return (1, 1) if self.feature else (columns["repeats"], columns["folds"])
+        return (columns["repeats"], columns["folds"]) if self.network else (1, int(bool(self.card.networks)))
 
     def _scores(self, output: str, sample: str) -> tuple[np.ndarray, np.ndarray]:
         """The split of each of a sample's rows, and their scores as repeats × rows."""
         keys = self.store.column(output, sample, "key", np.uint64)
         repeats, folds = self._layout(sample)
-        if self.feature is None:
+        if self.network:
             split = self.store.column(output, sample, "split", np.uint8)
             scores = np.array([self.store.column(output, sample, score_column(i), float) for i in range(repeats)])
         else:
+            split = hashing.split(keys, self.card.setup.seed) if folds else np.full(len(keys), Split.TEST)
+            scores = np.zeros((1, len(keys)))
+        if self.feature:
             values = Events(self.store, output, sample).feature(self.feature).astype(float)
             low, high = self.store.record(output, sample).columns["features"][self.feature]["range"]
-            split, scores = hashing.split(keys, self.card.setup.seed), np.clip([(values - low) / (high - low)], 0, 1)
+            scores = np.clip([(values - low) / (high - low)], 0, 1)
         require_unrepeated(keys if folds == 1 else keys[split == Split.TEST], sample)
         return split, scores
 
@@ -65,8 +71,9 @@ class Discriminant:
         mean = held_out.mean() if len(held_out) else total / record.total[0]
         factor = 1 if self.card.samples[sample].signal else self.card.limits.background_factors.get(self.region, 1)
         scale = factor * self.card.expected_events(sample) / record.varied_totals.get(column, total)
-        scale /= hashing.share(part, self._layout(sample)[1])
-        return [Scored(score[split == part], scale * weight[split == part], float(scale * mean)) for score in scores]
+        folds = self._layout(sample)[1]
+        scale, rows = scale / hashing.share(part, folds), split == (part if folds else Split.TEST)
+        return [Scored(score[rows], scale * weight[rows], float(scale * mean)) for score in scores]
 
     def _samples(self, samples: list[str], part: Split) -> list[Samples]:
         return [
@@ -104,16 +111,22 @@ class Discriminant:
                 for (name, direction, sample), scored in moved.items():
                     shapes.setdefault(name, ({}, {}))[direction == "down"][sample] = scored[repeat]
                 channels.append(
-                    Channel(validation[repeat], test[repeat], signal, cross_section, normalisations, shapes)
+                    Channel(
+                        validation[repeat], test[repeat], signal, cross_section, normalisations, shapes, self.network
+                    )
                 )
             found.append((hypothesis, channels))
         return found
 
 
-def discriminants(card: Card, scores: Store, events: Store | None) -> Iterator[Discriminant]:
-    """Each network of the card, then its baseline in each region, for which the `events` are needed."""
+def discriminants(card: Card, scores: Store | None, events: Store | None) -> Iterator[Discriminant]:
+    """Each network of the card, or else a plain count; then its baseline. The last two need the `events`."""
     for name, plan in card.networks.items():
+        assert scores is not None
         yield Discriminant(card, scores, name, plan.entry, plan.region, plan.signals)
-    if events and (feature := card.limits.baseline):
-        for region in dict.fromkeys(plan.region for plan in card.networks.values()):
-            yield Discriminant(card, events, region, f"{feature} alone", region, card.hypotheses(region), feature)
+    plain: dict[str, str | None] = {} if card.networks else {COUNT: None}
+    if card.limits.baseline:
+        plain[f"{card.limits.baseline} alone"] = card.limits.baseline
+    for (entry, feature), region in product(plain.items(), card.limit_regions):
+        if events:
+            yield Discriminant(card, events, region, entry, region, card.hypotheses(region), False, feature)

@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
 from briki.analysis.blocks import SIGNAL_NOISE, STRENGTH, LimitSettings
+from briki.analysis.fits import merged_cuts
 from briki.analysis.likelihood import Experiments, Model
 from briki.analysis.scored import Background, Channel, Samples, merged, open_ended, quantiles, summed
 
@@ -57,7 +58,7 @@ def halving_cuts(channel: Channel) -> np.ndarray:
 
 def templates(channels: Sequence[Channel], settings: LimitSettings) -> Templates:
     """The regions' bins side by side. At μ = 1 the signal has the first region's cross section."""
-    cuts = [halving_cuts(channel) for channel in channels]
+    cuts = [halving_cuts(c) if c.ranked else merged_cuts(c, settings.bins, settings.binning) for c in channels]
     signals = list(dict.fromkeys(name for channel in channels for name in channel.signal))
     samples = signals + list(dict.fromkeys(name for channel in channels for name in channel.background))
     is_signal = np.isin(samples, signals)

@@ -23,7 +23,7 @@ class Counting:
     """
 
     score_cut: float
-    background_target: float
+    background_target: float | None
     signal_before_cut: float
     background_before_cut: float
     signal_yield: float
@@ -65,9 +65,10 @@ def choose_cut(validation: Samples, test: Samples, target: float) -> tuple[float
     return float(cuts[chosen]), notes
 
 
-def count(channel: Channel, target: float) -> Counting:
-    """Eqs. 7 and 8 of arXiv:2304.09195 on test events, after the cut that should leave `target` background."""
-    cut, notes = choose_cut(channel.validation, channel.background, target)
+def count(channel: Channel, target: float | None) -> Counting:
+    """Eqs. 7 and 8 of arXiv:2304.09195 on test events, after a cut that should leave `target` background, if any."""
+    require_supported(channel.background)
+    cut, notes = (0.0, []) if target is None else choose_cut(channel.validation, channel.background, target)
     cuts = np.array([np.inf, cut, 0])
     (b, b_before), variances = Background(channel.background, cuts).between(0, np.array([1, 2]))
     b_error = float(np.sqrt(variances[:, 0].sum()))

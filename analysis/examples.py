@@ -1,5 +1,6 @@
 """A network's training, validation and test events, taken from the event store."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -10,7 +11,7 @@ from briki.analysis.card import Card
 from briki.analysis.events import Events, require_unrepeated
 from briki.analysis.plans import Plan
 from briki.analysis.store import Store
-from briki.errors import BrikiError
+from briki.errors import BrikiError, nearest
 from briki.models.examples import Examples, balanced_weights, planed_weights
 from briki.models.job import Splits
 from briki.processors import hashing
@@ -27,21 +28,28 @@ def _at(make: Maker, chosen: np.ndarray, batch: np.ndarray) -> np.ndarray:
     return make(chosen[batch])
 
 
-def _input_record(card: Card, plan: Plan, sample: Events) -> dict[str, Any]:
-    """What a network records of its inputs."""
+def input_record(card: Card, plan: Plan, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """What a network records of its inputs, which it takes from a region's `columns`."""
     settings = plan.settings
-    image = sample.image_geometry if settings.uses_image else None
-    kinds = sample.kinds if settings.architecture == "set" else []
+    image = columns["image"] if settings.uses_image else None
+    kinds = columns["kinds"] if settings.uses_objects else []
+    feature_set = settings.features if isinstance(settings.features, str) else None
+    features = list(columns["sets"][feature_set] if feature_set else settings.features or ())
+    if lacking := [feature for feature in features if feature not in columns["features"]]:
+        raise BrikiError(
+            f"{card.path}: networks.{plan.entry}.features: region {plan.region} has no feature {lacking[0]!r}. "
+            f"{nearest(lacking[0], columns['features'])}"
+        )
     counts = card.setup.objects.constituents
     absent = [kind for kind, count in zip(CONSTITUENTS, (counts.charged, counts.neutral), strict=True) if not count]
     if kinds and (wanted := [kind for kind in settings.channels or () if kind in absent]):
         raise BrikiError(
             f"{card.path}: networks.{plan.entry}.channels: no {wanted[0]} is stored. Set objects.constituents."
         )
-    stored = image["channels"] if image else [kind for kind in kinds if kind not in absent]
+    stored = [*(image["channels"] if image else ()), *(kind for kind in kinds if kind not in absent)]
     return {
-        "feature_set": settings.features,
-        "features": sample.feature_names(settings.features) if settings.features else [],
+        "feature_set": feature_set,
+        "features": features,
         "image": image,
         "kinds": kinds,
         "channels": list(settings.channels or stored),
@@ -67,7 +75,7 @@ class TrainingSet:
             inside = (values >= planing.low) & (values < planing.high)
             self._bins = np.where(inside, (values - planing.low) // planing.bin_width, -1).astype(int)
 
-        self.record = _input_record(card, plan, samples[0])
+        self.record = input_record(card, plan, events.record(plan.region, samples[0].sample).columns)
         tables = (part for s in samples for part in events.parts(plan.region, s.sample, input_columns(self.record)))
         self._makers = input_makers(self.record, tables, compact=True)
         if parameter := plan.settings.condition:  # a background event takes the value of a hypothesis at random

@@ -27,7 +27,7 @@ Result = TypeVar("Result", Counting, Cls, BinnedFit, Fit)
 
 @dataclass(frozen=True)
 class Limit:
-    """The reach of one of the card's `networks`, or of its baseline, for one hypothesis.
+    """The reach of one of the card's `networks`, of its baseline or of a plain count, for one hypothesis.
 
     `region` is one region, or several joined by +. `cross_section_fb` is the sum over the hypothesis's samples.
     """
@@ -84,18 +84,19 @@ def _in_region(source: Discriminant, signal: Hypothesis, channels: list[Channel]
     """The AUC and the counting limit."""
     card = source.card
     limit = Limit(signal, source.entry, source.region, channels[0].cross_section_fb, len(channels), scenario)
-    if areas := [np.trapezoid(*curve) for c in channels if (curve := roc_curve(c.signal, c.background))]:
+    curves = [roc_curve(c.signal, c.background) for c in channels if source.network or source.feature]
+    if areas := [np.trapezoid(*curve) for curve in curves if curve]:
         limit = replace(
             limit, auc=float(np.mean(areas)), auc_spread=float(np.std(areas, ddof=1)) if areas[1:] else None
         )
     if "counting" in card.limits.methods and source.feature is None:
-        target = card.networks[source.output].settings.background_events
+        target = card.networks[source.output].settings.background_events if source.network else None
         limit = replace(limit, counting=_over_repeats([count(channel, target) for channel in channels]))
     return limit
 
 
 def _scenario_limits(
-    card: Card, scenario: str | None, scores: Store, events: Store | None, output: Path | None
+    card: Card, scenario: str | None, scores: Store | None, events: Store | None, output: Path | None
 ) -> Iterator[Limit]:
     groups: dict[frozenset[Any], dict[str, list[tuple[Limit, list[Channel]]]]] = {}
     for source in discriminants(card, scores, events):
@@ -110,7 +111,7 @@ def _scenario_limits(
             yield _fitted(card, output, together, regions)
 
 
-def compute_limits(card: Card, scores: Store, events: Store | None, output: Path | None = None) -> list[Limit]:
+def compute_limits(card: Card, scores: Store | None, events: Store | None, output: Path | None = None) -> list[Limit]:
     """A limit for each scenario, hypothesis, score and region, and fits to the regions of each combined."""
     cards = {None: card} | {name: card.in_scenario(name) for name in card.limits.scenarios}
     results = (
@@ -119,13 +120,24 @@ def compute_limits(card: Card, scores: Store, events: Store | None, output: Path
     return [limit for limit in results if limit.cls or limit.counting or limit.binned or limit.unbinned]
 
 
+def limits_of(card: Card, output: Path, with_workspaces: bool = False) -> list[Limit]:
+    """The limits from the stores in the folder `output` that they need."""
+    card.require_hypotheses()
+    scores = open_scores(card, output) if card.networks else None
+    events = open_events(card, output) if card.limits.baseline or not scores else None
+    return compute_limits(card, scores, events, output if with_workspaces else None)
+
+
 def limits(card: str | Path | Card, output: str | Path) -> list[Limit]:
-    """Set expected limits from the scores in the folder `output`, and write `limits.json` and the workspaces."""
+    """Set expected limits from the folder `output`, and replace `limits.json` and the workspaces there.
+
+    A card without networks needs only `briki.select` to have run.
+    """
     card, output = load_card(card), Path(output).expanduser()
-    card.require_networks()
+    card.require_hypotheses()
     with owning(output):
-        scores, events = open_scores(card, output), open_events(card, output) if card.limits.baseline else None
-        results = compute_limits(card, scores, events, output)
+        (output / "limits.json").unlink(missing_ok=True)
+        results = limits_of(card, output, with_workspaces=True)
         content = {
             "format": RESULTS_FORMAT,
             "luminosity_per_fb": card.luminosity,

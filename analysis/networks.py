@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from briki.analysis.card import Card
+from briki.analysis.examples import input_record
 from briki.analysis.freshness import differences
+from briki.analysis.inputs import find_files
 from briki.analysis.names import safe_name
 from briki.analysis.plans import Plan
+from briki.analysis.select import open_events
 from briki.errors import BrikiError, OutOfDateError
+from briki.processors.foreign import Foreign
 from briki.processors.images import image_shape
+from briki.processors.reader.schema import read_events
 from briki.processors.scoring import Network
+from briki.processors.selection import SelectProcessor
 
 _SHARED_BY_TRAININGS = ("features", "image", "kinds", "channels", "condition", "objects", "split_seed", "folds")
 
@@ -31,6 +37,25 @@ def network_paths(card: Card, output: Path, name: str) -> list[Path]:
     return list(map(card.locate, plan.settings.file) if plan.settings.file else training_paths(output, plan).values())
 
 
+def columns_from_files(card: Card, region: str) -> dict[str, Any]:
+    """A region's features and image, found by running it on no events."""
+    nothing = read_events(find_files(card, card.samples_in(region)[0])[0].path, 0, 0)
+    (tally,) = SelectProcessor(card.setup, [region]).process(nothing).values()
+    return tally.outputs[region].columns
+
+
+def _foreign(card: Card, output: Path, plan: Plan) -> Foreign | None:
+    """What the card says of a file made elsewhere. It has the card's split, and fits the card's objects."""
+    if plan.settings.output is None:
+        return None
+    try:
+        columns = open_events(card, output).record(plan.region, card.samples_in(plan.region)[0]).columns
+    except OutOfDateError:
+        columns = columns_from_files(card, plan.region)
+    rest = {"objects": {}, "split_seed": card.setup.seed, "folds": 1, "fold": 0}
+    return Foreign(plan.settings.inputs, plan.settings.output, input_record(card, plan, columns) | rest)
+
+
 def load_network(card: Card, output: Path, name: str) -> Network:
     """One of the card's networks."""
     paths, plan = network_paths(card, output, name), card.networks[name]
@@ -43,7 +68,8 @@ def load_network(card: Card, output: Path, name: str) -> Network:
             raise OutOfDateError(f"{where}: there is no file {path}. {remedy}")
     if len(set(paths)) < len(paths):
         raise BrikiError(f"{where}: lists a file twice. Remove one.")
-    network = Network({str(path): path.read_bytes() for path in paths}, plan.region, plan.condition)
+    models = {str(path): path.read_bytes() for path in paths}
+    network = Network(models, plan.region, plan.condition, _foreign(card, output, plan), plan.settings.unseen)
     shared = {key: network.record[key] for key in _SHARED_BY_TRAININGS}
     for path, record in zip(paths, network.records, strict=True):
         if difference := next(differences(shared, record), None):
@@ -58,8 +84,8 @@ def load_network(card: Card, output: Path, name: str) -> Network:
     return network
 
 
-def _feature_differences(recorded: list[str], name: str | None, sets: Mapping[str, list[str]]) -> Iterator[str]:
-    current = sets.get(name or "", [])
+def _feature_differences(recorded: list[str], name: Any, sets: Mapping[str, list[str]]) -> Iterator[str]:
+    current = sets.get(name, []) if isinstance(name, str) else list(name or ())
     if recorded != current:
         only = [
             ", ".join(sorted(set(one) - set(other))[:5]) or "none"
@@ -89,7 +115,7 @@ def require_compatible(card: Card, name: str, network: Network, columns: Mapping
         raise BrikiError(
             f"{where}: its objects are {record['kinds']}, and here {columns['kinds']}. Train a new network."
         )
-    wanted = record["feature_set"] if settings.file else settings.features
+    wanted = record["feature_set"] or record["features"] if settings.file else settings.features
     found += _feature_differences(record["features"], wanted, columns["sets"])
     if found and not settings.accept_differences:
         raise BrikiError(

@@ -1,20 +1,33 @@
 """From the card's `networks` to the networks themselves: one for each region and group of hypotheses."""
 
 import math
+import tokenize
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from briki.analysis.blocks import Hypothesis, NetworkSettings
 from briki.document import Document
-from briki.models.recipe import MOST_KINDS, Recipe
+from briki.models.recipe import BUILT_IN, MOST_KINDS, Recipe
+from briki.processors import user_code
+from briki.processors.loading import SearchCode
 from briki.processors.search import Region
 
 MAX_SCAN_POINTS = 10_000
-_FOR_FILES = ("region", "file", "accept_differences", "background_events", "condition")
+_FOR_FILES = ("region", "file", "accept_differences", "background_events", "condition", "unseen")
+_FOR_FOREIGN_FILES = ("region", "file", "background_events", "unseen", "output", "inputs", "features", "channels")
 
 Signals = list[tuple[Hypothesis, list[str]]]
+
+
+class ModuleCode(SearchCode):
+    """The user's own torch module, which travels as a search does."""
+
+    def names(self) -> dict[str, Any]:
+        """What running the file defines."""
+        return vars(user_code.execute(self.modules))
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class Plan:
 
     It trains on `trained_on`, with the best of `recipes`, into files named after `stem`. A conditioned network has
     a plan for each value `condition` of its parameter, and those plans share their files.
+    `code` holds the user's own module.
     """
 
     entry: str
@@ -33,13 +47,32 @@ class Plan:
     recipes: list[Recipe]
     stem: str
     condition: float | None = None
+    code: ModuleCode | None = None
+
+
+def locate(card: Path, path: str) -> Path:
+    """A path written in the card."""
+    return card.absolute().parent / (Path(path).expanduser() if path.startswith("~/") else path)
+
+
+def read_code(document: Document, keys: list[str], given: str) -> tuple[str, str, str]:
+    """The path, class name and text for the FILE.py:CLASS that the card has at `keys`."""
+    file, _, name = given.rpartition(":")
+    path = locate(document.path, file)
+    try:
+        with tokenize.open(path) as stream:
+            return str(path), name, stream.read()
+    except (OSError, SyntaxError, UnicodeError) as error:
+        raise document.error(keys, f"cannot read {path} ({error}). Check the path and save it as UTF-8.") from None
 
 
 def _recipes(document: Document, entry: str, settings: NetworkSettings) -> list[Recipe]:
     """The recipe at each point of the scan."""
     at, scan = ["networks", entry, "scan"], settings.scan
     for key in scan:
-        document.require_known([*at, key], key, Recipe.model_fields.keys() - {"architecture"}, "setting to scan")
+        document.require_known(
+            [*at, key], key, Recipe.model_fields.keys() - {"architecture", "inputs"}, "setting to scan"
+        )
     if (points := math.prod(map(len, scan.values()))) > MAX_SCAN_POINTS:
         raise document.error(at, f"has {points} points, over the limit of {MAX_SCAN_POINTS}. List fewer values.")
     fixed = dict(settings.recipe())
@@ -53,16 +86,22 @@ def _require_inputs(document: Document, entry: str, settings: NetworkSettings, k
     if settings.features is not None:
         if kind in ("capsnet", "set"):
             raise document.error([*at, "features"], f"a {kind} network takes no features. Remove them.")
-        document.require_known([*at, "features"], settings.features, region.features, "feature set")
-    elif kind in ("dense", "mpnn"):
+        if settings.inputs and "features" not in settings.inputs:
+            raise document.error([*at, "features"], "are not among the inputs. List them there, or remove them.")
+        if isinstance(settings.features, str):
+            document.require_known([*at, "features"], settings.features, region.features, "feature set")
+    if not settings.features and ("features" in settings.inputs if settings.inputs else kind in ("dense", "mpnn")):
         raise document.error(at, f"has no inputs. Set features to one of {', '.join(region.features)}.")
     if settings.uses_image and region.image is None:
-        raise document.error(at, f"region {key} has no image for a {kind}. Set 'architecture: dense'.")
-    if kind == "set" and not 0 < len(region.kinds) <= MOST_KINDS:
+        raise document.error(at, f"region {key} has no image. Use a network that takes features.")
+    if settings.uses_objects and not 0 < len(region.kinds) <= MOST_KINDS:
         raise document.error(at, f"region {key} must list 1 to {MOST_KINDS - 2} kinds of objects for a set network.")
-    channels = region.image.channels if settings.uses_image and region.image else region.kinds if kind == "set" else ()
+    channels = [*(region.image.channels if settings.uses_image and region.image else ())]
+    channels += region.kinds * settings.uses_objects
     for channel in settings.channels or ():
         document.require_known([*at, "channels"], channel, channels, "channel")
+    if settings.channels and settings.uses_image and settings.uses_objects:
+        raise document.error([*at, "channels"], "cannot choose among both an image and objects. Remove them.")
     if settings.condition and kind != "set":
         raise document.error([*at, "condition"], "only a set network can be conditioned. Use one_per instead.")
     if settings.folds == 2 or (settings.folds > 1 and settings.scan):
@@ -114,24 +153,38 @@ def plan_entry(
     given = document.validate(dict[str, Any], given or {}, at)
     unsplit: dict[str, Any] = {"one_per": []} if given.keys() & {"train_on", "condition"} else {}
     alike = (p for p in presets.values() if given.get("architecture") in (None, p.get("architecture")))
-    defaults = presets.get(entry) or next(alike, {})
+    own, foreign = ":" in str(given.get("architecture")), bool(given.get("output"))
+    defaults = {"inputs": ["features"]} if own or foreign else presets.get(entry) or next(alike, {})
     settings = document.validate(NetworkSettings, {**defaults, **unsplit, **given}, at)
+    if (own or foreign) and not 0 < len(settings.inputs) == len(set(settings.inputs)):
+        raise document.error([*at, "inputs"], "must list some of features, image and objects, once each.")
+    if settings.inputs and settings.architecture in BUILT_IN and not foreign:
+        remedy = "Add its 'output'." if settings.file else "Remove them."
+        raise document.error([*at, "inputs"], f"are for your own module, or a file made elsewhere. {remedy}")
+    if "standardise" in given and not own:
+        raise document.error([*at, "standardise"], "is for your own module. Remove it.")
+    if not settings.file and (unused := [key for key in ("output", "unseen") if key in given]):
+        raise document.error([*at, unused[0]], "is for a network from a file. Add its 'file'.")
     if settings.region is not None:
         document.require_known([*at, "region"], settings.region, regions, "region")
 
     if settings.file:
-        if unused := [key for key in given if key not in _FOR_FILES]:
-            raise document.error([*at, unused[0]], "has no effect on a network from a file. Remove one of the two.")
+        if unused := [key for key in given if key not in (_FOR_FOREIGN_FILES if foreign else _FOR_FILES)]:
+            remedy = "Remove one of the two" + ", or for a file made elsewhere add its 'output'" * (not foreign)
+            raise document.error([*at, unused[0]], f"has no effect on a network from a file. {remedy}.")
         if settings.region is None and len(regions) > 1:
             raise document.error(at, f"needs the region that its file is for. Add one of {', '.join(regions)}.")
         key = settings.region or next(iter(regions))
+        if foreign:
+            _require_inputs(document, entry, settings, key, regions[key])
         yield from _conditioned(document, Plan(entry, key, settings, signals[key], [], [], entry))
         return
 
     parameters = {key for found in signals.values() for signal, _ in found for key in signal}
     for key in settings.one_per if "one_per" in given else ():
         document.require_known([*at, "one_per"], key, parameters, "signal parameter")
-    recipes = _recipes(document, entry, settings)
+    recipes, built_in = _recipes(document, entry, settings), settings.architecture in BUILT_IN
+    code = None if built_in else ModuleCode(*read_code(document, [*at, "architecture"], settings.architecture))
     keys = [settings.region] if settings.region else [key for key in regions if signals[key]]
     for key in keys:
         _require_inputs(document, entry, settings, key, regions[key])
@@ -143,4 +196,4 @@ def plan_entry(
                     [*at, "train_on"], f"matches no signal in region {key}. Change it, or set a region."
                 )
             stem = f"{entry}{f'_{key}' * (len(keys) > 1)}{suffix}"
-            yield from _conditioned(document, Plan(entry, key, settings, group, trained_on, recipes, stem))
+            yield from _conditioned(document, Plan(entry, key, settings, group, trained_on, recipes, stem, code=code))

@@ -32,7 +32,8 @@ class Channel(NamedTuple):
     """One score in one region: the background's validation and test events, and the signal's test events.
 
     The signal's weights stand for `cross_section_fb`. For each systematic, `normalisations` has the relative error
-    of each sample that it scales, or `shapes` has their test events when it moves up and down.
+    of each sample that it scales, or `shapes` has their test events when it moves up and down. The score is
+    `ranked` if higher means more like signal, as a network's does and a feature need not.
     """
 
     validation: Samples
@@ -41,6 +42,7 @@ class Channel(NamedTuple):
     cross_section_fb: float
     normalisations: Mapping[str, Mapping[str, float]] = {}
     shapes: Mapping[str, tuple[Samples, Samples]] = {}
+    ranked: bool = True
 
 
 def summed(samples: Samples, cuts: np.ndarray) -> np.ndarray:

@@ -51,7 +51,8 @@ def _fingerprint(card: Card, events: Store, plan: Plan) -> str:
     ]
     content = content_fingerprint(events, plan.region, [sample for group in groups for sample in group])
     inputs = plan.settings.model_dump(include={"features", "channels", "condition", "planing", "folds"})
-    return fingerprint([content, mix, inputs, [recipe.model_dump() for recipe in plan.recipes]])
+    recipes = [recipe.model_dump() for recipe in plan.recipes]
+    return fingerprint([content, mix, inputs, recipes, plan.code and plan.code.fingerprint])
 
 
 @dataclass
@@ -67,7 +68,7 @@ class _Training:
     @classmethod
     def of(cls, card: Card, output: Path, events: Store, plan: Plan) -> _Training:
         objects = card.setup.objects.in_effect()
-        if plan.settings.architecture != "set":
+        if not plan.settings.uses_objects:
             del objects["constituents"]
         record = {
             "format": NETWORK_FORMAT,
@@ -95,8 +96,8 @@ class _Training:
 
     def next_jobs(self, data: TrainingSet, threads: int | None) -> Iterator[tuple[Any, Job]]:
         """The scan's points by number, or once they are done, the best recipe for each missing repeat and fold."""
-        job, recipes = partial(Job, self.label, record_key=METADATA_KEY, threads=threads), self.plan.recipes
-        splits = cache(data.splits)
+        job = partial(Job, self.label, record_key=METADATA_KEY, threads=threads, code=self.plan.code)
+        recipes, splits = self.plan.recipes, cache(data.splits)
         if self.points_left:
             yield from ((point, job(recipe, splits(0))) for point, recipe in enumerate(recipes))
             return

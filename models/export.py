@@ -34,15 +34,20 @@ def to_onnx(model: Classifier, examples: Examples, metadata: Mapping[str, str]) 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter warns about torch's own internals
-        program = torch.onnx.export(
-            _Scorer(model).eval(),
-            kwargs={"inputs": example},
-            input_names=list(examples.inputs),
-            output_names=["score"],
-            dynamic_shapes={"inputs": free},
-            opset_version=18,
-            verbose=False,
-        )
+        try:
+            program = torch.onnx.export(
+                _Scorer(model).eval(),
+                kwargs={"inputs": example},
+                input_names=list(examples.inputs),
+                output_names=["score"],
+                dynamic_shapes={"inputs": free},
+                opset_version=18,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = error.__cause__ or error
+            message = f"ONNX cannot hold this ({str(cause).splitlines()[0][:200]}). Use plain tensor operations."
+            raise NotImplementedError(message).with_traceback(cause.__traceback__) from None
     assert program is not None
     proto = program.model_proto
     graph = proto.graph

@@ -1,13 +1,14 @@
-"""What a dense network learned (arXiv:1906.02810, section 4.2)."""
+"""What a network learned. The measures for dense networks are those of arXiv:1906.02810, section 4.2."""
 
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import nn
 
 from briki.models.architectures.base import Classifier
 from briki.models.examples import Examples
-from briki.models.training import batch_sums, evaluate
+from briki.models.training import batch_sums, evaluate, tensors
 
 _MOST_EVENTS = 20_000
 _SHUFFLES = 3
@@ -50,3 +51,20 @@ def permutation_importance(model: Classifier, examples: Examples) -> list[float]
 
     intact = evaluate(model, some)[0]
     return [float(np.mean([loss_without(i) for _ in range(_SHUFFLES)])) - intact for i in range(features.shape[1])]
+
+
+def score_histograms(model: Classifier, examples: Examples) -> dict[str, list[list[float]]]:
+    """For each class, Σw and Σw² in 100 equal bins of the score, from some of the `examples`."""
+    order, histograms = np.random.default_rng(0).permutation(len(examples.weights)), {}
+    for label, name in enumerate(("background", "signal")):
+        chosen = order[examples.is_signal[order] == label][: _MOST_EVENTS // 2]
+        batches = examples.batches(order=chosen) if len(chosen) else ()
+        with torch.no_grad():
+            scores = [torch.sigmoid(model.eval()(**tensors(examples, batch))).numpy() for batch in batches]
+        histograms[name] = [
+            np.histogram(np.concatenate([[], *scores]), 100, (0, 1), weights=examples.weights[chosen] ** power)[
+                0
+            ].tolist()
+            for power in (1, 2)
+        ]
+    return histograms

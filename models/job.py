@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from briki.errors import BrikiError
 from briki.models.examples import Examples
-from briki.models.recipe import Recipe
+from briki.models.recipe import OwnCode, Recipe
 
 
 class Splits(NamedTuple):
@@ -30,6 +31,7 @@ class Job:
     record_key: str
     record: Mapping[str, Any] | None = None
     threads: int | None = None
+    code: OwnCode | None = None
 
 
 class Trained(NamedTuple):
@@ -46,7 +48,11 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
     from briki.models.training import evaluate, fit, untrained
 
     training, validation, test = job.splits
-    model, history = fit(job.recipe, training, validation, after_epoch)
+    if job.code and job.record is not None:  # a module that cannot be exported should say so before it is trained
+        trial = untrained(job.recipe, training, job.code)
+        evaluate(trial, validation)  # the exporter would take a plain mistake for a limit of ONNX
+        to_onnx(trial, validation, {})
+    model, history = fit(job.recipe, training, validation, after_epoch, job.code)
     best = int(np.argmin([epoch.validation_loss for epoch in history]))
     if job.record is None:
         return Trained(history[best].validation_loss, len(history), b"")
@@ -61,6 +67,10 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
         "best_epoch": best + 1,
         "test_accuracy": accuracy,
         "test_accuracy_error": float(np.sqrt(max(accuracy * (1 - accuracy), 0) / effective)),
+        "scores": {
+            "training": insight.score_histograms(model, training),
+            "test": insight.score_histograms(model, test),
+        },
     }
     if job.recipe.architecture == "dense":
         record["learned"] = {
@@ -80,9 +90,9 @@ def run_job(job: Job, after_epoch: Callable[[], None] = lambda: None) -> Trained
     threads = torch.get_num_threads()
     torch.set_num_threads(job.threads or threads)
     try:
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(), job.code.blaming_the_user() if job.code else nullcontext():
             return _train(job, after_epoch)
-    except BrikiError as error:
+    except (BrikiError, NotImplementedError) as error:
         raise BrikiError(f"{job.label}: {error}") from None
     finally:
         torch.set_num_threads(threads)

@@ -14,8 +14,9 @@ from torch.optim.swa_utils import AveragedModel
 from briki.errors import BrikiError
 from briki.models.architectures import ARCHITECTURES
 from briki.models.architectures.base import Classifier
+from briki.models.architectures.own import Own
 from briki.models.examples import Examples
-from briki.models.recipe import Recipe
+from briki.models.recipe import OwnCode, Recipe
 
 _EVENTS_FOR_SCALING = 20_000
 _STEPS_BETWEEN_MEANS = 4
@@ -52,11 +53,11 @@ def evaluate(model: Classifier, examples: Examples) -> tuple[float, float]:
     return loss, accuracy
 
 
-def untrained(recipe: Recipe, training: Examples) -> Classifier:
-    """A network with its first weights and its scaling. This seeds torch's generator."""
+def untrained(recipe: Recipe, training: Examples, code: OwnCode | None = None) -> Classifier:
+    """A network, built in or from the user's `code`, with its first weights and scaling. This seeds torch."""
     torch.manual_seed(recipe.seed)
     shapes = {name: values.shape[1:] for name, values in tensors(training, np.arange(1)).items()}
-    model = ARCHITECTURES[recipe.architecture](shapes, recipe)
+    model = Own(shapes, recipe, code) if code else ARCHITECTURES[recipe.architecture](shapes, recipe)
     some = np.random.default_rng(recipe.seed).permutation(len(training.weights))[:_EVENTS_FOR_SCALING]
     model.fit_scaling(tensors(training, batch) for batch in training.batches(order=some))
     return model
@@ -79,14 +80,18 @@ def _recent_mean(mean: Tensor, newest: Tensor, count: Tensor | int) -> Tensor:
 
 
 def fit(
-    recipe: Recipe, training: Examples, validation: Examples, after_epoch: Callable[[], None] = lambda: None
+    recipe: Recipe,
+    training: Examples,
+    validation: Examples,
+    after_epoch: Callable[[], None] = lambda: None,
+    code: OwnCode | None = None,
 ) -> tuple[Classifier, list[Epoch]]:
     """The network as it was after its best epoch, and the record of every epoch. Weights should average 1.
 
     What is validated and kept is a running mean of the parameters. It lacks the noise of the last few steps, so it
     reaches a lower loss, and sooner.
     """
-    model = untrained(recipe, training).to("cuda" if torch.cuda.is_available() else "cpu")
+    model = untrained(recipe, training, code).to("cuda" if torch.cuda.is_available() else "cpu")
     averaged = AveragedModel(model, avg_fn=_recent_mean, use_buffers=True)
     smooth = cast(Classifier, averaged.module)
     optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)

@@ -19,6 +19,10 @@ def input_columns(record: Mapping[str, Any]) -> list[str]:
     return [*record["features"], *(IMAGE if record["image"] else ()), *([OBJECTS] if record["kinds"] else ())]
 
 
+def _places(wanted: list[str], stored: list[str]) -> list[int]:
+    return [stored.index(name) for name in dict.fromkeys(wanted) if name in stored]
+
+
 def _channels(images: ImageStack, channels: list[int], events: np.ndarray) -> np.ndarray:
     dense = images.dense(events)
     return dense if channels == list(range(dense.shape[1])) else dense[:, channels]
@@ -35,12 +39,12 @@ def input_makers(record: Mapping[str, Any], tables: Iterable[pa.Table], compact:
         if record["image"]:
             images.append(sparse_images(table).compact() if compact else sparse_images(table))
         if record["kinds"]:
-            objects.append(object_lists(table).only([record["kinds"].index(kind) + 1 for kind in record["channels"]]))
+            objects.append(object_lists(table).only([i + 1 for i in _places(record["channels"], record["kinds"])]))
     makers: dict[str, Maker] = {}
     if record["features"]:
         makers["features"] = np.concatenate(features).__getitem__
     if image := record["image"]:
-        channels = [image["channels"].index(channel) for channel in record["channels"]]
+        channels = _places(record["channels"], image["channels"])
         makers["image"] = partial(_channels, ImageStack(images, image_shape(image)), channels)
     if record["kinds"]:
         makers["objects"] = ObjectLists.join(objects).padded

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 from briki.errors import BrikiError
 from briki.processors import hashing
 from briki.processors.batches import Maker, input_makers
+from briki.processors.foreign import Foreign
 from briki.processors.loading import Setup
 from briki.processors.search import Search
 from briki.processors.selection import SearchProcessor, survivors
@@ -34,14 +36,24 @@ def _session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def _metadata(path: str, model: bytes) -> dict[str, str]:
+    try:
+        return _session(model).get_modelmeta().custom_metadata_map
+    except Exception as error:  # onnxruntime's exceptions share no other base
+        raise BrikiError(
+            f"{path}: is not a readable ONNX file ({str(error).splitlines()[0][:300]}). "
+            "Copy or export it again, with its weights in the one file."
+        ) from error
+
+
 def read_record(path: str, model: bytes) -> dict[str, Any]:
     """What an ONNX file records of its inputs, its split and its training."""
-    try:
-        record = json.loads(_session(model).get_modelmeta().custom_metadata_map[METADATA_KEY])
-    except KeyError:
-        raise BrikiError(f"{path}: does not record its inputs. Make it with 'briki train'.") from None
-    except Exception as error:  # onnxruntime's exceptions share no other base
-        raise BrikiError(f"{path}: is not a readable ONNX file. Copy or train it again.") from error
+    if METADATA_KEY not in (metadata := _metadata(path, model)):
+        raise BrikiError(
+            f"{path}: does not record its inputs. For a file made elsewhere, give them in the card, "
+            "as in 'features: NAME, output: probability'."
+        )
+    record = json.loads(metadata[METADATA_KEY])
     if record["format"] > NETWORK_FORMAT:
         raise BrikiError(f"{path}: was made by a newer briki (format {record['format']}). Upgrade briki.")
     return record
@@ -57,15 +69,26 @@ class Network:
     """The bytes of each training of a network, by path, and the region whose events it scores.
 
     `condition` is the value of the signal's parameter at which a conditioned network is evaluated.
+    `foreign` describes files made elsewhere. With `unseen`, no event was trained on, so all are scored.
     """
 
     models: Mapping[str, bytes]
     region: str
     condition: float | None = None
+    foreign: Foreign | None = None
+    unseen: bool = False
+
+    @property
+    def identity(self) -> str:
+        """A hash of all that its scores depend on, apart from the events."""
+        models = [sha256(model).hexdigest() for model in self.models.values()]
+        return sha256(repr((models, self.region, self.condition, self.foreign, self.unseen)).encode()).hexdigest()[:32]
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:
-        """The record of each training."""
+        """The record of each training. That of a file made elsewhere has only its inputs and split."""
+        if self.foreign:
+            return [{"metadata": _metadata(*item), **self.foreign.record} for item in self.models.items()]
         return [read_record(path, model) for path, model in self.models.items()]
 
     @property
@@ -75,17 +98,21 @@ class Network:
 
     @property
     def folds(self) -> list[list[str]]:
-        """For each fold, the path of each repeat."""
+        """For each fold, the path of each repeat. On unseen events, folds are so many more repeats."""
+        if self.unseen:
+            return [list(self.models)]
         trainings = list(zip(self.models, self.records, strict=True))
         return [[path for path, record in trainings if record["fold"] == fold] for fold in range(self.record["folds"])]
 
     @property
     def layout(self) -> dict[str, Any]:
-        """What a store records of this network's scores."""
-        return {"repeats": len(self.folds[0]), "folds": self.record["folds"]}
+        """What a store records of this network's scores. No folds means that no event is held back."""
+        return {"repeats": len(self.folds[0]), "folds": 0 if self.unseen else self.record["folds"]}
 
     def split(self, keys: np.ndarray, fold: int) -> np.ndarray:
         """Whether the network of a fold would have trained, been tuned or been tested on each event."""
+        if self.unseen:
+            return np.full(len(keys), hashing.Split.TEST, np.uint8)
         return hashing.split(keys, self.record["split_seed"], fold, self.record["folds"])
 
     def held_out(self, keys: np.ndarray) -> np.ndarray:
@@ -95,17 +122,18 @@ class Network:
         )
 
     def _scores(self, paths: list[str], makers: Mapping[str, Maker], events: np.ndarray) -> np.ndarray:
-        sessions, size = (
-            [_session(self.models[path]) for path in paths],
-            _BATCH if [*makers] == ["features"] else _SMALL_BATCH,
-        )
+        sessions = {path: _session(self.models[path]) for path in paths}
+        size = _BATCH if [*makers] == ["features"] else _SMALL_BATCH
         scores = np.empty((len(sessions), len(events)), np.float32)
         for start in range(0, len(events), size):
             batch = events[start : start + size]
             inputs = {name: make(batch) for name, make in makers.items()}
             if self.condition is not None:
                 inputs["condition"] = np.full((len(batch), 1), self.condition, np.float32)
-            scores[:, start : start + size] = [session.run(["score"], inputs)[0] for session in sessions]
+            scores[:, start : start + size] = [
+                self.foreign.scores(path, session, inputs) if self.foreign else session.run(["score"], inputs)[0]
+                for path, session in sessions.items()
+            ]
         return scores
 
     def scored(self, table: pa.Table, files: Mapping[str, str]) -> pa.Table:
@@ -142,7 +170,7 @@ class ScoreProcessor(SearchProcessor):
 
     def outputs(self, name: str, search: Search, weights: Mapping[str, np.ndarray]) -> dict[str, Output]:
         region, networks = search.regions[name], {key: n for key, n in self.networks.items() if n.region == name}
-        splits = {(n.record["split_seed"], n.record["folds"]): n for n in networks.values()}.values()
+        splits = {(n.record["split_seed"], n.layout["folds"]): n for n in networks.values()}.values()
         held_out = np.flatnonzero(np.any([network.held_out(search.keys) for network in splits], axis=0))
         weights = {key: values[held_out] for key, values in weights.items()}
         search, weights, _ = survivors(search.narrowed(held_out), weights, name)
