@@ -32,8 +32,8 @@ def report(card: str | Path | Card, output: str | Path, limits: list[Limit] | No
         except OutOfDateError as error:
             gaps.append(error)
         try:
-            card.require_networks()
-            scores = open_scores(card, output)
+            card.require_hypotheses()
+            scores = open_scores(card, output) if card.networks else None
             sources = [source for source in discriminants(card, scores, events) if source.channels]
             limits = limits or compute_limits(card, scores, events)
         except BrikiError as error:
