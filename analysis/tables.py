@@ -21,19 +21,38 @@ class TextTable(NamedTuple):
     labels: int = 1
 
 
-def with_error(value: float | None, error: float | None) -> str:
+class Number(str):
+    """A cell's text, with the unrounded numbers behind it: its value under "", and perhaps an "error" and so on."""
+
+    parts: Mapping[str, float | None]
+
+
+def _cell(text: str, parts: Mapping[str, float | None]) -> Number:
+    cell = Number(text)
+    cell.parts = parts
+    return cell
+
+
+def number(value: float | None, spec: str = ".4g", unit: str = "") -> Number:
+    """A value in a format."""
+    return _cell("none" if value is None else f"{value:{spec}}{unit}", {"": value})
+
+
+def _rounded(value: float, error: float) -> str:
+    power = math.floor(math.log10(max(abs(value), error)))
+    if not -4 < power < 6:
+        return f"({_rounded(value / 10**power, error / 10**power)})e{power}"
+    decimals = 1 - math.floor(math.log10(error))
+    return " ± ".join(f"{round(part, decimals):.{max(0, decimals)}f}" for part in (value, error))
+
+
+def with_error(value: float | None, error: float | None) -> Number:
     """A value rounded to the first two digits of its error.
 
     >>> with_error(586.17, 45.36), with_error(0.04213, 0.0061), with_error(2.49e9, 2.5e7)
     ('586 ± 45', '0.0421 ± 0.0061', '(2.490 ± 0.025)e9')
     """
-    if value is None or not error:
-        return "none" if value is None else f"{value:.4g}"
-    power = math.floor(math.log10(max(abs(value), error)))
-    if not -4 < power < 6:
-        return f"({with_error(value / 10**power, error / 10**power)})e{power}"
-    decimals = 1 - math.floor(math.log10(error))
-    return " ± ".join(f"{round(number, decimals):.{max(0, decimals)}f}" for number in (value, error))
+    return _cell(number(value) if value is None or not error else _rounded(value, error), {"": value, "error": error})
 
 
 def describe(signal: Mapping[str, Any]) -> str:
@@ -46,36 +65,39 @@ def cutflow_table(samples: Mapping[str, list[dict[str, Any]]], show: str = "yiel
 
     def cell(row: dict[str, Any], first: dict[str, Any]) -> str:
         if show == "efficiency":
-            return f"{100 * row['yield'] / first['yield']:.3g}%"
-        return f"{row['events']:,}" if show == "events" else with_error(row["yield"], row["error"])
+            return number(100 * row["yield"] / first["yield"], ".3g", "%")
+        return number(row["events"], ",") if show == "events" else with_error(row["yield"], row["error"])
 
     firsts = [rows[0] for rows in samples.values()]
     lines = zip(*samples.values(), strict=True)
     return TextTable(["cut", *samples], [[rows[0]["cut"], *map(cell, rows, firsts)] for rows in lines])
 
 
-def _spread(value: float | None, spread: float | None) -> str:
-    return "" if value is None or spread is None else f" (spread {float(f'{spread * (spread > 1e-6 * value):.2g}'):g})"
+def _with_spread(cell: Number, spread: float | None) -> Number:
+    """A limit with its spread over trainings, if there were several."""
+    if (value := cell.parts[""]) is None or spread is None:
+        return cell
+    return _cell(
+        f"{cell} (spread {float(f'{spread * (spread > 1e-6 * value):.2g}'):g})", {**cell.parts, "spread": spread}
+    )
 
 
 def _limit(result: Any, name: str) -> str:
-    """A limit with its statistical error, and its spread over trainings if there were several."""
     value, error, spread = (getattr(result, f"{name}{part}_fb") for part in ("", "_error", "_spread"))
-    return with_error(value, error) + (_spread(value, spread))
+    return _with_spread(with_error(value, error), spread)
 
 
-def _figures(value: float | None) -> str:
-    return "none" if value is None else f"{float(f'{value:.3g}'):g}"
+def _figures(value: float | None) -> Number:
+    return _cell("none" if value is None else f"{float(f'{value:.3g}'):g}", {"": value})
 
 
 def _cls_cells(c: Cls) -> dict[str, str]:
     bands = {"±1σ": (c.minus_1_fb, c.plus_1_fb), "±2σ": (c.minus_2_fb, c.plus_2_fb)}
-    cells = {name: " to ".join(map(_figures, band)) for name, band in bands.items()}
-    return {
-        "limit [fb]": _figures(c.limit_fb) + _spread(c.limit_fb, c.limit_spread_fb),
-        **cells,
-        "from": c.calculator or "",
+    cells = {
+        name: _cell(f"{_figures(low)} to {_figures(high)}", {"low": low, "high": high})
+        for name, (low, high) in bands.items()
     }
+    return {"limit [fb]": _with_spread(_figures(c.limit_fb), c.limit_spread_fb), **cells, "from": c.calculator or ""}
 
 
 def _titled(title: str, rows: Sequence[tuple[Limit | Reach, str, dict[str, str]]], first: str) -> tuple[str, TextTable]:
@@ -115,7 +137,7 @@ def limit_tables(limits: Sequence[Limit]) -> dict[str, TextTable]:
             cells["Expected 95% limits from χ² and unbinned fits"] = fits
         for title, found in cells.items():
             groups.setdefault(title, []).append(
-                (limit, describe(limit.signal), {"σ [fb]": f"{limit.cross_section_fb:.4g}"} | found)
+                (limit, describe(limit.signal), {"σ [fb]": number(limit.cross_section_fb), **found})
             )
     tables = dict(_titled(title, rows, "signal") for title, rows in groups.items())
     reaches = list(crossings(limits))

@@ -4,19 +4,20 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-import mplhep
 import numpy as np
 from matplotlib.figure import Figure
+from scipy.special import kolmogorov
 
 from briki.analysis.card import Card
 from briki.analysis.channels import Discriminant
 from briki.analysis.counting import count
 from briki.analysis.limits import Limit
-from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes, plain_log_labels
+from briki.analysis.report.figures import USUAL, add_legend, literal, new_axes, new_figure, plain_log_labels, stacked
+from briki.analysis.report.page import Section
 from briki.analysis.scored import Channel, roc_curve, summed
 from briki.analysis.store import Store
 from briki.analysis.summary import score_histogram
-from briki.analysis.tables import TextTable, describe, with_error
+from briki.analysis.tables import TextTable, describe, number, with_error
 
 Record = Mapping[str, Any]
 
@@ -42,9 +43,14 @@ def _summary(records: Mapping[str, Sequence[Record]]) -> TextTable:
             _layers(recipe),
         ]
         numbers = [recipe["learning_rate"], recipe["dropout"], recipe["batch_size"], first["best_epoch"]]
-        events = f"{first['events']['training']:,}"
+        events = number(first["events"]["training"], ",")
         rows.append(
-            [*words, *(f"{n:g}" for n in numbers), events, with_error(accuracy, 100 * first["test_accuracy_error"])]
+            [
+                *words,
+                *(number(n, "g") for n in numbers),
+                events,
+                with_error(accuracy, 100 * first["test_accuracy_error"]),
+            ]
         )
     headings = ["network", "inputs", "planing", "layers", "learning rate", "dropout", "batch", "kept epoch"]
     return TextTable([*headings, "training events", "test accuracy [%]"], rows, labels=4)
@@ -77,7 +83,8 @@ def _roc(title: str, curves: Sequence[tuple[str, list[Channel], Limit | None]]) 
             if limit and (c := limit.counting):
                 point = c.signal_yield / c.signal_before_cut, c.background_before_cut / c.background_yield
                 axes.plot(*point, "o", color=line.get_color())
-    add_legend(axes)
+    plain_log_labels(axes.yaxis)
+    add_legend(axes, "upper right")
     return figure
 
 
@@ -111,10 +118,16 @@ def _add_comparisons(section: Section, sources: Sequence[Discriminant], limits: 
     for title, curves in figures.items():
         counted = any(limit and limit.counting and limit.counting.discovery_fb for _, _, limit in curves)
         section.figure(
-            _roc(title, curves), "ROC curves on test events." + " A dot is the counting limit's cut." * counted
+            f"ROC {title}",
+            _roc(title, curves),
+            "ROC curves on test events." + " A dot is the counting limit's cut." * counted,
         )
         if counted:
-            section.figure(_against_background(title, curves), "Reach by counting, for other background counts.")
+            section.figure(
+                f"other cuts {title}",
+                _against_background(title, curves),
+                "Reach by counting, for other background counts.",
+            )
 
 
 def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
@@ -126,73 +139,106 @@ def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
         return np.sum([(h.values(), h.variances()) for h in filled], axis=0).reshape(2, len(edges) - 1, -1).sum(axis=2)
 
     figure, axes = new_axes()
-    backgrounds = {literal(sample): sums([sample])[0] for sample in card.backgrounds(plan.region)}
-    signals = {literal(describe(signal)): sums(samples) for signal, samples in plan.signals}
-    colours = [BACKGROUND_COLOURS[i % len(BACKGROUND_COLOURS)] for i in range(len(backgrounds))]
-    stack = list(backgrounds.values())
-    mplhep.histplot(stack, edges, ax=axes, stack=True, histtype="fill", label=list(backgrounds), color=colours)
-    for place, (label, (yields, variances)) in enumerate(signals.items()):
-        mplhep.histplot(yields, edges, ax=axes, yerr=np.sqrt(variances), label=label, color=f"C{place}")
+    backgrounds = {sample: sums([sample]) for sample in card.backgrounds(plan.region)}
+    stacked(axes, edges, backgrounds, {describe(signal): sums(samples) for signal, samples in plan.signals}, log=True)
     if cut:
-        axes.axvline(cut, color="black", linestyle="--", linewidth=1, label="cut")
-    axes.set(xlabel="score", ylabel="expected events", xlim=(0, 1))
-    every = np.concatenate([np.sum(stack, axis=0), *(yields for yields, _ in signals.values())])
-    if (every > 0).any():
-        low, high = every[every > 0].min() / 2, every.max() * 2
-        axes.set(yscale="log", ylim=(low, high * (high / low) ** 0.3))
-    add_legend(axes)
+        axes.axvline(cut, color="black", linestyle="--", linewidth=1)
+    axes.set_xlabel("score")
+    add_legend(axes, "upper center")
+    return figure
+
+
+def agreement(one: np.ndarray, other: np.ndarray) -> float | None:
+    """The Kolmogorov-Smirnov p-value of two histograms of Σw and Σw², with their effective numbers of events."""
+    if not min(one[0].sum(), other[0].sum()) > 0:
+        return None
+    distance = np.abs(one[0].cumsum() / one[0].sum() - other[0].cumsum() / other[0].sum()).max()
+    return float(kolmogorov(distance / np.sqrt(sum(h[1].sum() / h[0].sum() ** 2 for h in (one, other)))))
+
+
+def _train_against_test(scores: Record) -> Figure:
+    figure, axes = new_axes(xlabel="score", ylabel="share of events", xlim=(0, 1))
+    edges = np.linspace(0, 1, 21)
+    for name, colour in (("background", "0.4"), ("signal", "C0")):
+        training, test = (np.array(scores[split][name]) for split in ("training", "test"))
+        if (p := agreement(training, test)) is not None:
+            (trained, _), (tested, variances) = (h.reshape(2, 20, -1).sum(axis=2) for h in (training, test))
+            axes.stairs(trained / trained.sum(), edges, fill=True, color=colour, alpha=0.3, label=f"{name}, training")
+            shares, errors = tested / tested.sum(), np.sqrt(variances) / tested.sum()
+            label = f"{name}, test (p = {p:.2g})"
+            axes.errorbar(edges[1:] - 0.025, shares, errors, fmt="o", markersize=3.5, color=colour, label=label)
+    axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+    add_legend(axes, "upper center")
     return figure
 
 
 def _learning_curves(record: Record) -> Figure:
-    figure = Figure((6.4, 4.8), layout="constrained")
+    figure = new_figure(USUAL, hspace=0.08)
     epochs = np.arange(1, len(record["history"]) + 1)
     for axes, measure in zip(figure.subplots(2, sharex=True), ("loss", "accuracy"), strict=True):
         for split in ("training", "validation"):
-            axes.plot(epochs, [epoch[f"{split}_{measure}"] for epoch in record["history"]], label=split)
+            axes.plot(
+                epochs, [epoch[f"{split}_{measure}"] for epoch in record["history"]], ".-", markersize=3, label=split
+            )
         axes.axvline(record["best_epoch"], color="black", linestyle="--", linewidth=1, label="kept")
-        axes.set_ylabel(measure)
-    figure.axes[0].legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
+        axes.set_ylabel(measure, loc="center")
+    figure.axes[0].legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 0.97))
     figure.axes[1].set_xlabel("epoch")
+    figure.axes[1].locator_params("x", integer=True)
     return figure
 
 
 def _importance(record: Record) -> Figure:
-    figure = Figure((13, 5), layout="constrained")
+    figure = new_figure((12.5 if len(record["features"]) > 20 else USUAL[0], USUAL[1]), hspace=0.08)
     places, names = np.arange(len(record["features"])), map(literal, record["features"])
-    measures = {"first_layer_weights": "weight $W_m$", "permutation_importance": "rise in loss"}
+    measures = {"first_layer_weights": "first-layer weight", "permutation_importance": "rise in loss"}
     for axes, (key, label) in zip(figure.subplots(2, sharex=True), measures.items(), strict=True):
         axes.bar(places, record["learned"][key])
-        axes.set(ylabel=label, xlim=(-1, len(places)))
-        axes.tick_params(axis="x", which="both", length=0)
-    figure.axes[1].set_xticks(places, list(names), rotation=90, fontsize=min(12, 800 / len(places)))
+        axes.set(xlim=(-1, len(places)), xticks=[])
+        axes.set_ylabel(label, loc="center")
+    below, size = axes.get_xaxis_transform(), min(10, 750 / len(places))
+    for place, name in enumerate(names):  # far quicker than as many ticks
+        axes.text(place, -0.03, name, transform=below, rotation=90, fontsize=size, ha="center", va="top")
     return figure
 
 
 def _details(card: Card, scores: Store, name: str, record: Record, limits: Sequence[Limit]) -> Section:
-    plan, section = card.networks[name], Section(name, folded=len(card.networks) > 2)
+    plan, section = card.networks[name], Section(name, name, folded=len(card.networks) > 2)
     own = [
         limit for limit in limits if (limit.scenario, limit.network, limit.region) == (None, plan.entry, plan.region)
     ]
     cuts = [lim.counting.score_cut for lim in own if lim.counting and lim.signal in (s for s, _ in plan.signals)]
-    section.figure(
-        _scores(card, scores, name, cuts[0] if cuts else None), "Scores of test events, scaled to the whole yield."
-    )
+    cut = cuts[0] if cuts else None
+    caption = "Scores of test events, scaled to the whole yield." + " The dashed line is the counting cut." * bool(cut)
+    section.figure("scores", _scores(card, scores, name, cut), caption)
     if any(other.stem == plan.stem for other in takewhile(lambda other: other is not plan, card.networks.values())):
         return section  # a conditioned network, whose training has been shown
-    section.figure(_learning_curves(record), "Learning curves. The classes have equal weight.")
+    if record.get("scores"):
+        caption = (
+            "Training against test events. A small p (Kolmogorov-Smirnov) shows overtraining. That costs reach, "
+            "but does not bias the limits, which use no training event."
+        )
+        section.figure("training against test", _train_against_test(record["scores"]), caption)
+    if record.get("history"):
+        section.figure("learning curves", _learning_curves(record), "Learning curves. The classes have equal weight.")
     if learned := record.get("learned"):
         caption = "Each input's weight in the first layer, and how much the validation loss rises when it is shuffled."
-        section.figure(_importance(record), caption)
-        rows = [[f"at the {when}", *(f"{v:.3g}" for v in learned[f"speeds_at_{when}"])] for when in ("start", "end")]
-        headings = ["", *(f"layer {i}" for i in range(1, len(rows[0])))]
-        section.table("Learning speed: the gradient of the loss in each layer's biases", TextTable(headings, rows))
-    if scan := sorted(record["scan"], key=lambda point: point["validation_loss"]):
+        section.figure("importance", _importance(record), caption)
         rows = [
-            [f"{value:.4g}" if isinstance(value, float) else str(value) for value in point.values()] for point in scan
+            [f"at the {when}", *(number(v, ".3g") for v in learned[f"speeds_at_{when}"])] for when in ("start", "end")
+        ]
+        headings = ["", *(f"layer {i}" for i in range(1, len(rows[0])))]
+        section.table(
+            "learning speed",
+            "Learning speed: the gradient of the loss in each layer's biases",
+            TextTable(headings, rows),
+        )
+    if scan := sorted(record.get("scan", ()), key=lambda point: point["validation_loss"]):
+        rows = [
+            [number(value) if isinstance(value, float) else str(value) for value in point.values()] for point in scan
         ]
         points = Section(f"The {len(scan)} points of the scan", folded=True)
-        points.table("Best first", TextTable([key.replace("_", " ") for key in scan[0]], rows, labels=0))
+        points.table("scan", "Best first", TextTable([key.replace("_", " ") for key in scan[0]], rows, labels=0))
         section.section(points)
     return section
 
@@ -205,10 +251,9 @@ def networks_section(
     limits: Sequence[Limit],
 ) -> Section:
     """All networks side by side, then each in detail. The details are those of a network's first training."""
-    section = Section("Networks")
-    section.table(
-        "Settings and accuracy", _summary({card.networks[name].stem: found for name, found in records.items()})
-    )
+    section = Section("Networks", "networks")
+    if trained := {card.networks[name].stem: found for name, found in records.items() if found[0].get("recipe")}:
+        section.table("settings", "Settings and accuracy", _summary(trained))
     _add_comparisons(section, sources, limits)
     for name, (first, *_) in records.items():
         section.section(_details(card, scores, name, first, limits))

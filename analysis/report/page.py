@@ -1,42 +1,33 @@
-"""What a page is made of, and the style of its figures. Nothing here touches matplotlib's global state."""
+"""What a page is made of, and how it becomes HTML with a file for each figure and table."""
 
 import base64
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
 from typing import Any
 
 import jinja2
-import matplotlib.style
-import mplhep
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from briki.analysis.report.exports import FOLDER, as_csv, as_latex
+from briki.analysis.report.figures import USUAL, saved
 from briki.analysis.tables import TextTable
 
-_STYLE = {
-    "font.size": 13,
-    "axes.labelsize": 13,
-    "axes.linewidth": 1,
-    "axes.titlesize": 13,
-    "legend.fontsize": 11,
-    "lines.linewidth": 1.6,
-    **{
-        f"{axis}tick.{key}": size
-        for axis in "xy"
-        for key, size in (("labelsize", 12), ("major.size", 7), ("minor.size", 3.5))
-    },
-}
-BACKGROUND_COLOURS = ("#b9c3cf", "#e3d3b4", "#b7d3bd", "#d8bcd0", "#8fa0b3", "#c9b48a")
+_MOST_ROWS = 100
+_MOST_CHARACTERS = 20_000
 
 
 @dataclass
 class Section:
-    """A heading and what stands under it. One that is `folded` opens on a click."""
+    """A heading and what stands under it. One that is `folded` opens on a click.
+
+    The files of its figures and tables are named after its `stem`, those of the sections around it, and their own.
+    """
 
     title: str
+    stem: str = ""
     folded: bool = False
     parts: list[tuple[str, Any]] = field(default_factory=list)
 
@@ -48,67 +39,68 @@ class Section:
         """Add something that the reader must not miss."""
         self.parts.append(("note", text))
 
-    def table(self, title: str, table: TextTable) -> None:
-        """Add a table."""
-        self.parts.append(("table", {"title": title, "text": table}))
+    def table(self, stem: str, title: str, table: TextTable, most_rows: int = _MOST_ROWS) -> None:
+        """Add a table. The page shows its first rows, and its files hold all."""
+        self.parts.append(("table", {"stem": stem, "title": title, "text": table, "rows": table.rows[:most_rows]}))
 
-    def figure(self, figure: Figure, caption: str) -> None:
-        """Add a figure. Narrow ones that follow each other share a row."""
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=110)
-        picture = {
-            "png": base64.b64encode(buffer.getvalue()).decode(),
-            "caption": caption,
-            "wide": figure.get_figwidth() > 9,
-        }
-        if not self.parts or self.parts[-1][0] != "figures":
-            self.parts.append(("figures", []))
-        self.parts[-1][1].append(picture)
+    def listing(self, name: str, text: str) -> None:
+        """Add the start of a text. All of it goes into a file of that `name`."""
+        self.parts.append(("listing", {"name": name, "text": text, "start": text[:_MOST_CHARACTERS]}))
+
+    def figure(self, stem: str, figure: Figure, caption: str) -> None:
+        """Add a figure. Those of one size that follow each other share rows."""
+        width = figure.get_figwidth()
+        size = "small" if width < USUAL[0] else "usual" if width == USUAL[0] else "wide"
+        if not self.parts or self.parts[-1][0] != "figures" or self.parts[-1][1]["size"] != size:
+            self.parts.append(("figures", {"size": size, "pictures": []}))
+        self.parts[-1][1]["pictures"].append({"stem": stem, "figure": figure, "caption": caption})
 
     def section(self, section: "Section") -> None:
-        """Add a section within this one."""
-        self.parts.append(("section", section))
+        """Add a section within this one, unless it is empty."""
+        if section.parts:
+            self.parts.append(("section", section))
 
 
-def render(title: str, subtitle: str, notes: list[str], sections: list[Section]) -> str:
-    """The page, with all text escaped."""
+def _items(section: Section, stems: Sequence[str] = ()) -> Iterator[tuple[str, dict[str, Any], str]]:
+    """The kind of each table, listing and figure, its content, and a plain stem for its files."""
+    stems = [*stems, section.stem]
+    for kind, part in section.parts:
+        if kind == "section":
+            yield from _items(part, stems)
+        elif kind in ("table", "listing", "figures"):
+            for item in part["pictures"] if kind == "figures" else [part]:
+                words = re.findall(r"[\w+]+(?:\.\d+)?", " ".join([*stems, item.get("stem", "")]), re.ASCII)
+                yield kind, item, "-".join(words)[:120] or "unnamed"
+
+
+@cache
+def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("briki.analysis", "report")
-    template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template(
-        "page.html"
-    )
-    return template.render(title=title, subtitle=subtitle, notes=notes, sections=sections)
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """The style within which figures are drawn and saved."""
-    with matplotlib.style.context([mplhep.style.CMS, _STYLE]):
-        yield
+def render(
+    sections: Sequence[Section], title: str = "", subtitle: str = "", notes: Sequence[str] = ()
+) -> tuple[str, dict[str, bytes]]:
+    """HTML with all text escaped, and the files that it links to, by name. The sections' figures are used up.
 
-
-def literal(text: str) -> str:
-    """Users' text, kept from being read as a formula or as a hidden label."""
-    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
-
-
-def new_axes(**settings: Any) -> tuple[Figure, Axes]:
-    """A figure with one pair of axes."""
-    figure = Figure((6.4, 4.8), layout="constrained")
-    return figure, figure.add_subplot(**settings)
-
-
-def plain_log_labels(axis: Axis) -> None:
-    """Label a logarithmic axis with plain numbers, and between powers of ten if it is short."""
-    low, high = axis.get_view_interval()
-    between = (2, 3, 4, 6) if high < 12 * low else (2, 5) if high < 120 * low else ()
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_formatter(lambda value, _: f"{value:g}" if int(f"{value:.0e}"[0]) in between else "")
-
-
-def add_legend(axes: Axes) -> None:
-    """A legend inside the axes, or below them if it is long."""
-    entries = len(axes.get_legend_handles_labels()[1])
-    if entries > 5:
-        axes.figure.legend(loc="outside lower center", ncols=2, fontsize=10)
-    elif entries:
-        axes.legend()
+    Without a `title` it is a part for another page, such as a notebook, and there are no files.
+    """
+    files: dict[str, bytes] = {}
+    taken: set[str] = set()
+    for kind, item, wanted in (found for section in sections for found in _items(section)):
+        made = saved(item.pop("figure"), ("svg", "pdf") if title else ("svg",)) if kind == "figures" else {}
+        if made:
+            item["svg"] = base64.b64encode(made.pop("svg")).decode()
+        if title and kind == "table":
+            made = {"csv": as_csv(item["text"]).encode(), "tex": as_latex(item["title"], item["text"]).encode()}
+        stems = (wanted + f"-{number}" * (number > 1) for number in count(1))
+        stem = next(stem for stem in stems if f"{kind}/{stem.lower()}" not in taken)  # some disks ignore case
+        taken.add(f"{kind}/{stem.lower()}")
+        own = {f"{'tables' if kind == 'table' else kind}/{stem}.{suffix}": data for suffix, data in made.items()}
+        if title and kind == "listing":
+            own = {item["name"]: item["text"].encode()}
+        item["links"] = {name.rpartition(".")[2]: f"{FOLDER}/{name}" for name in own}
+        files |= own
+    template = _templates().get_template("page.html")
+    return template.render(title=title, subtitle=subtitle, notes=notes, sections=sections), files

@@ -6,12 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from briki.analysis.blocks import Published
 from briki.analysis.card import Card
 from briki.analysis.crossings import QUANTITIES, Axis, axes_for, values_of
 from briki.analysis.limits import Limit
-from briki.analysis.report.page import Section, add_legend, literal, new_axes, plain_log_labels
+from briki.analysis.report.figures import USUAL, add_legend, literal, new_axes, plain_log_labels
+from briki.analysis.report.page import Section
 from briki.analysis.tables import describe, limit_notes, limit_tables
 
+_BANDS = (2, "#f5d76e"), (1, "#7fc97f")
 _CAPTIONS = {
     "CLs": "Expected 95% CLs limit. The best score has its ±1σ and ±2σ bands.",
     "exclusion": "Cross section for exclusion by counting (Z = 1.64).",
@@ -30,6 +33,10 @@ def _series(axis: Axis, limits: Sequence[Limit], quantity: str) -> Iterator[tupl
         several = len({limit.region for limit in shown}) > 1
         points = axis.along([limit for limit in shown if (limit.network, limit.region) == (network, region)])
         yield network + f" in {region}" * several, *points
+
+
+def _published(card: Card) -> list[Published]:
+    return [point for point in card.limits.published if point.luminosity in (None, card.luminosity)]
 
 
 def _band(
@@ -54,7 +61,7 @@ def _figure(card: Card, axis: Axis, series: list[tuple[str, np.ndarray, list[Lim
         ]
     if quantity == "CLs":
         _, x, points = min(series, key=lambda one: (-len(one[1]), np.log(values_of(one[2], quantity)).mean()))
-        for sigmas, colour in ((2, "#f5d76e"), (1, "#7fc97f")):
+        for sigmas, colour in _BANDS:
             low, high = (
                 np.array([getattr(p.cls, f"{side}_{sigmas}_fb") for p in points], float) for side in ("minus", "plus")
             )
@@ -67,9 +74,7 @@ def _figure(card: Card, axis: Axis, series: list[tuple[str, np.ndarray, list[Lim
         )
         _band(axes, x, value - spread, value + spread, joined, f"C{number}", 0.3)
     axes.plot(*np.transpose(theory), "ks" + "--" * joined, markersize=5, label="the card's cross section")
-    published = [
-        p for p in card.limits.published if axis.place(p.signal) is not None and p.luminosity in (None, card.luminosity)
-    ]
+    published = [point for point in _published(card) if axis.place(point.signal) is not None]
     for number, label in enumerate(dict.fromkeys(point.label for point in published if quantity != "discovery")):
         places = np.array(
             [(axis.place(point.signal), point.limit) for point in published if point.label == label], float
@@ -94,11 +99,58 @@ def _figure(card: Card, axis: Axis, series: list[tuple[str, np.ndarray, list[Lim
     return figure
 
 
+def _overview(card: Card, limits: Sequence[Limit]) -> Figure | None:
+    """Every kind of limit on a lone hypothesis, one below the other."""
+    rows = [(q, limit) for q in QUANTITIES for limit in limits if np.isfinite(values_of([limit], q)[0])]
+    if not rows:
+        return None
+    size = USUAL[0] + 0.01, 1.5 + 0.32 * len(rows)
+    figure, axes = new_axes(size, xlabel="cross section [fb]", xscale="log", title=literal(describe(limits[0].signal)))
+    labels = []
+    for place, (quantity, limit) in enumerate(rows):
+        value, error, spread = (values_of([limit], quantity, part)[0] for part in ("", "_error", "_spread"))
+        for sigmas, colour in _BANDS if quantity == "CLs" else ():
+            ends = np.array([getattr(limit.cls, f"{side}_{sigmas}_fb") for side in ("minus", "plus")], float)
+            axes.fill_between(ends, place - 0.35, place + 0.35, color=colour, alpha=0.7, linewidth=0)
+        axes.fill_between([value - spread, value + spread], place - 0.15, place + 0.15, color="C0", alpha=0.3)
+        axes.errorbar(
+            value, place, xerr=None if np.isnan(error) else error, fmt="o", markersize=4, color="C0", capsize=3
+        )
+        told = [getattr(limit, key) for key in ("network", "region") if len({getattr(one, key) for one in limits}) > 1]
+        labels.append(literal(", ".join([quantity, *told])))
+    axes.axvline(limits[0].cross_section_fb, color="black", linestyle="--", linewidth=1)
+    for point in _published(card):
+        if point.signal == limits[0].signal:
+            axes.axvline(point.limit, color="0.5", linestyle=":", label=literal(point.label))
+    axes.set_yticks(range(len(rows)), labels)
+    low, high = axes.get_xlim()
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(low / 1.3, high * 1.3))
+    plain_log_labels(axes.xaxis)
+    add_legend(axes)
+    return figure
+
+
+def _add_figures(section: Section, card: Card, limits: Sequence[Limit]) -> None:
+    if all(limit.signal == limits[0].signal for limit in limits):
+        if figure := _overview(card, limits):
+            bands = " The bands on CLs are ±1σ and ±2σ." * any(limit.cls for limit in limits)
+            section.figure(
+                "overview", figure, f"The expected limits. The dashed line is the card's cross section.{bands}"
+            )
+        return
+    for quantity in QUANTITIES:
+        for axis in axes_for([limit.signal for limit in limits]):
+            if series := list(_series(axis, limits, quantity)):
+                stem = f"{quantity} {describe(axis.fixed)}"
+                section.figure(stem, _figure(card, axis, series, quantity), _CAPTIONS[quantity])
+
+
 def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
     """The limits as tables and figures, with what went into them."""
-    section, settings = Section("Expected limits"), card.limits
+    section, settings = Section("Expected limits", "limits"), card.limits
     explanation = ["Errors are the simulation's statistical errors."]
-    explanation += ["A spread, or a shade around a line, is that of repeated trainings."]
+    if any(limit.trainings > 1 for limit in limits):
+        explanation.append("A spread, or a shade around a line, is that of repeated trainings.")
     if "cls" in settings.methods:
         sources = [
             "the simulation's statistical error",
@@ -121,14 +173,11 @@ def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
     section.text(" ".join(explanation))
     for scenario in dict.fromkeys(limit.scenario for limit in limits):
         own = [limit for limit in limits if limit.scenario == scenario]
-        part = Section(f"Scenario: {scenario}", folded=True) if scenario else section
-        for quantity in QUANTITIES:
-            for axis in axes_for([limit.signal for limit in own]):
-                if series := list(_series(axis, own, quantity)):
-                    figure = _figure(card.in_scenario(scenario) if scenario else card, axis, series, quantity)
-                    part.figure(figure, _CAPTIONS[quantity])
+        part = Section(f"Scenario: {scenario}", scenario, folded=True) if scenario else section
+        _add_figures(part, card.in_scenario(scenario) if scenario else card, own)
         for title, table in limit_tables(own).items():
-            part.table(title, table)
+            kind = next((word for word in ("CLs", "counting", "fits") if word in title.split(",")[0]), "reach")
+            part.table(kind, title, table)
         for note in limit_notes(own):
             part.note(note)
         if scenario:

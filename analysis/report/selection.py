@@ -1,10 +1,10 @@
 """The report on the selection: cutflows, distributions, mean images and the samples."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import mplhep
+import hist
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
@@ -12,82 +12,137 @@ from matplotlib.figure import Figure
 from briki.analysis.card import Card
 from briki.analysis.crossings import axes_for
 from briki.analysis.events import Events
-from briki.analysis.report.page import BACKGROUND_COLOURS, Section, add_legend, literal, new_axes, plain_log_labels
+from briki.analysis.report.figures import (
+    SMALL,
+    Sums,
+    add_legend,
+    literal,
+    new_axes,
+    new_figure,
+    plain_log_labels,
+    stacked,
+)
+from briki.analysis.report.page import Section
 from briki.analysis.store import Store
 from briki.analysis.summary import feature_histograms
-from briki.analysis.tables import TextTable, cutflow_table, describe, with_error
+from briki.analysis.tables import TextTable, cutflow_table, describe, number, with_error
 
-_COLUMNS = 4
 _SHOWN_BY_DEFAULT = 12
+_MOST_SIGNALS = 4
+
+Cutflows = Mapping[str, list[dict[str, Any]]]
 
 
-def _distributions(card: Card, events: Store, region: str) -> Figure | None:
-    """The shape of the region's shown features in the background and in each hypothesis."""
+def _some_signals(card: Card, region: str) -> dict[str, list[str]]:
+    """The samples of as many hypotheses as one figure can show, spread from the first to the last."""
+    signals = card.hypotheses(region)
+    chosen = np.linspace(0, len(signals) - 1, min(len(signals), _MOST_SIGNALS)).round().astype(int)
+    return {describe(signals[place][0]): signals[place][1] for place in chosen}
+
+
+def _sums(histograms: Sequence[hist.Hist], merged: int) -> Sums:
+    """The sum of histograms, with what lies outside their range in the outer bins."""
+    sums = np.sum([(h.values(flow=True), h.variances(flow=True)) for h in histograms], axis=0)
+    return np.add.reduceat(sums, [0, *range(1 + merged, sums.shape[1] - 1, merged)], axis=1)
+
+
+def _distribution(card: Card, region: str, of: Callable[[str], hist.Hist], merged: int = 1) -> Figure:
+    """A variable in the stacked backgrounds and in some signals, given the histogram `of` each sample."""
+    axis = of(card.samples_in(region)[0]).axes[0]
+    figure, axes = new_axes(SMALL, xlabel=literal(axis.label))
+    backgrounds = {sample: _sums([of(sample)], merged) for sample in card.backgrounds(region)}
+    signals = {label: _sums([*map(of, samples)], merged) for label, samples in _some_signals(card, region).items()}
+    stacked(axes, axis.edges[::merged], backgrounds, signals)
+    add_legend(axes, "upper right")
+    return figure
+
+
+def distributions_section(card: Card, events: Store, region: str) -> Section:
+    """The region's shown features, after all cuts."""
+    section = Section("Distributions after all cuts")
     histograms = {sample: feature_histograms(events, region, sample) for sample in card.samples_in(region)}
     known = next(iter(histograms.values()))
-    names = [name for name in card.regions[region].shown if name in known] or list(known)[:_SHOWN_BY_DEFAULT]
-    if not names:
-        return None
-    groups = [("background", card.backgrounds(region)), *((describe(s), n) for s, n in card.hypotheses(region))]
-    rows = -(-len(names) // _COLUMNS)
-    figure = Figure((3.4 * _COLUMNS, 2.6 * rows + 0.5), layout="constrained")
-    for place, name in enumerate(names):
-        axes, axis = figure.add_subplot(rows, _COLUMNS, place + 1), known[name].axes[0]
-        for number, (label, samples) in enumerate(groups):
-            yields = np.sum([histograms[sample][name].values(flow=True) for sample in samples], axis=0)
-            if yields.sum() > 0:
-                look = {"color": f"C{number - 1}"} if number else {"color": BACKGROUND_COLOURS[0], "fill": True}
-                shares = yields[1:-1].reshape(-1, 2).sum(axis=1) / yields.sum()
-                axes.stairs(shares, axis.edges[::2], label=None if place else literal(label), linewidth=1.3, **look)
-        axes.set(
-            xlabel=literal(axis.label), xlim=axis.edges[[0, -1]], ylabel="" if place % _COLUMNS else "share of yield"
+    if names := [name for name in card.regions[region].shown if name in known] or list(known)[:_SHOWN_BY_DEFAULT]:
+        section.text(
+            "Backgrounds are stacked, and the hatching is their statistical error. The outer bins hold what lies "
+            "beyond them. histograms.root has every feature of every sample."
         )
-    if figure.axes[0].get_legend_handles_labels()[1]:
-        figure.legend(loc="outside upper center", ncols=5)
+    for name in names:
+        figure = _distribution(
+            card, region, {sample: found[name] for sample, found in histograms.items()}.__getitem__, 2
+        )
+        section.figure(name, figure, name)
+    return section
+
+
+def _mean_image(label: str, image: np.ndarray, geometry: Mapping[str, Any], scale: LogNorm) -> Figure:
+    """A mean image, with its channels side by side."""
+    figure = new_figure((max(6.1, 3.2 * len(image) + 1.6), 3.5), wspace=0.06)
+    figure.subplots_adjust(right=1 - 0.95 / figure.get_figwidth())
+    eta, phi = geometry["window"]
+    for place, (channel, pixels) in enumerate(zip(geometry["channels"], image, strict=True)):
+        axes = figure.add_subplot(1, len(image), place + 1, title=literal(f"{label}: {channel}"), xlabel="η − η₀")
+        extent = -eta, eta, -phi, phi
+        drawn = axes.imshow(pixels.T, norm=scale, aspect="auto", interpolation="none", origin="lower", extent=extent)
+        if place:
+            axes.set_yticks([])
+    figure.axes[0].set_ylabel("φ − φ₀")
+    box, inch = axes.get_position(), 1 / figure.get_figwidth()
+    bar = figure.add_axes((box.x1 + 0.1 * inch, box.y0, 0.15 * inch, box.height))
+    figure.colorbar(drawn, bar, label="mean pT [GeV]", format="{x:g}").minorticks_off()
     return figure
 
 
-def _mean_image(sample: str, image: np.ndarray, geometry: Mapping[str, Any], brightest: np.ndarray) -> Figure:
-    """A sample's mean image. Each channel's colours reach to its entry in `brightest`."""
-    figure = Figure((4.3 * len(image), 3.6), layout="constrained")
-    eta, phi = (
-        np.linspace(-half, half, bins + 1) for half, bins in zip(geometry["window"], geometry["grid"], strict=True)
+def _images_section(card: Card, events: Store, region: str, cutflow: Cutflows) -> Section:
+    section = Section("Mean images", "image")
+    groups = {sample: [sample] for sample in card.backgrounds(region)} | _some_signals(card, region)
+    means = {}
+    for label, samples in groups.items():
+        if (yields := np.array([cutflow[sample][-1]["yield"] for sample in samples])).sum() > 0:
+            images = [Events(events, region, sample).mean_image() for sample in samples]
+            means[label] = np.average(images, axis=0, weights=yields)
+    lit = np.concatenate([[], *(mean[mean > 0] for mean in means.values())])
+    faint, bright = np.quantile(lit, [0.005, 1]) if len(lit) else (0, 1)
+    scale = LogNorm(np.clip(faint, bright / 1e5, bright / 10), bright)
+    geometry = Events(events, region, card.samples_in(region)[0]).image_geometry
+    for label, mean in means.items():
+        simulated = sum(cutflow[sample][-1]["events"] for sample in groups[label])
+        figure = _mean_image(label, mean, geometry, scale)
+        section.figure(label, figure, f"Mean image of {label}, from {simulated:,} simulated events.")
+    return section
+
+
+def add_cutflow(section: Section, cutflow: Cutflows) -> Section:
+    """Add the yields, and return the folded section that has the other tables."""
+    more = Section("Efficiencies and simulated events", folded=True)
+    section.table("yields", "Yields", cutflow_table(cutflow))
+    more.table(
+        "efficiencies", "Efficiencies, relative to the events in the files", cutflow_table(cutflow, "efficiency")
     )
-    for place, (channel, pixels, top) in enumerate(zip(geometry["channels"], image, brightest, strict=True)):
-        axes, scale = figure.add_subplot(1, len(image), place + 1), LogNorm(top / 1e3, top) if top > 0 else None
-        mesh = mplhep.hist2dplot(pixels, eta, phi, ax=axes, cbar=False, norm=scale, flow=None).pcolormesh
-        figure.colorbar(mesh, label="mean $p_T$ [GeV]")
-        axes.set(title=literal(f"{sample}: {channel}"), xlabel=r"$\eta - \eta_0$", ylabel=r"$\phi - \phi_0$")
-    return figure
+    more.table("simulated events", "Simulated events", cutflow_table(cutflow, "events"))
+    section.section(more)
+    return more
 
 
-def region_section(card: Card, events: Store, region: str, cutflow: Mapping[str, list[dict[str, Any]]]) -> Section:
+def region_section(card: Card, events: Store, region: str, cutflow: Cutflows) -> Section:
     """One region's cutflow, distributions and mean images."""
-    section, more = Section(f"Selection in {region}"), Section("Efficiencies and simulated events", folded=True)
-    section.table("Yields", cutflow_table(cutflow))
-    more.table("Efficiencies, relative to the events in the files", cutflow_table(cutflow, "efficiency"))
-    more.table("Simulated events", cutflow_table(cutflow, "events"))
+    section = Section(f"Selection in {region}", region)
     rows = [
         [
             name,
-            f"{last['yield'] / (card.expected_events(name) / forced):.3g}",
-            f"{last['yield'] / card.luminosity:.3g}",
+            number(last["yield"] / (card.expected_events(name) / forced), ".3g"),
+            number(last["yield"] / card.luminosity, ".3g"),
             with_error(last["yield"], last["error"]),
         ]
         for name, (*_, last) in cutflow.items()
         for forced in [card.samples[name].branching_fraction * card.samples[name].filter_efficiency]
     ]
-    headings = ["sample", "efficiency", "cross section [fb]", "events"]
-    more.table("After all cuts, with branching fractions and filters in the efficiency", TextTable(headings, rows))
-    section.section(more)
-    if figure := _distributions(card, events, region):
-        section.figure(figure, "Distributions after all cuts. Every feature's histogram is in histograms.root.")
+    table = TextTable(["sample", "efficiency", "cross section [fb]", "events"], rows)
+    title = "After all cuts, with branching fractions and filters in the efficiency"
+    add_cutflow(section, cutflow).table("after all cuts", title, table)
+    section.section(distributions_section(card, events, region))
     if card.regions[region].image:
-        samples = [Events(events, region, sample) for sample, rows in cutflow.items() if rows[-1]["events"]]
-        means = [sample.mean_image() for sample in samples]
-        for sample, mean in zip(samples, means, strict=True):
-            figure = _mean_image(sample.sample, mean, sample.image_geometry, np.max(means, axis=(0, 2, 3)))
-            section.figure(figure, f"Mean image of {sample.sample}, from {len(sample):,} events.")
+        section.section(_images_section(card, events, region, cutflow))
     return section
 
 
@@ -116,13 +171,12 @@ def samples_section(card: Card, store: Store) -> Section:
     rows = []
     for name, record in store.index.samples.items():
         s = card.samples[name]
-        factors = (
-            f"{number:.4g}" for number in (s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency)
-        )
-        rows.append([name, describe(s.signal or {}), f"{len(record.files):,}", f"{record.total[0]:,}", *factors])
+        factors = map(number, (s.cross_section, s.k_factor, s.branching_fraction, s.filter_efficiency))
+        counts = number(len(record.files), ","), number(record.total[0], ",")
+        rows.append([name, describe(s.signal or {}), *counts, *factors])
     headings = ["sample", "signal", "files", "events", "σ [fb]", "K", "branching fraction", "filter efficiency"]
     section = Section("Samples")
-    section.table("Inputs and normalisation", TextTable(headings, rows, labels=2))
+    section.table("samples", "Inputs and normalisation", TextTable(headings, rows, labels=2))
     for figure in _cross_sections(card):
-        section.figure(figure, "Production cross sections, as the card gives them.")
+        section.figure("cross sections", figure, "Production cross sections, as the card gives them.")
     return section

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
+from yaml.reader import Reader
 
 from briki.errors import BrikiError, nearest
 from briki.settings import UnknownKeyError
@@ -15,6 +16,23 @@ MAX_VALUES = 500_000
 
 T = TypeVar("T")
 Keys = Sequence[str | int]
+
+
+def read_text(path: Path) -> str:
+    """The text of a YAML file, in any encoding that YAML allows."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise BrikiError(
+                f"{path}: over the limit of {MAX_BYTES // 10**6} MB. Is this the right file? "
+                "Shorten lists of files with globs."
+            )
+        return Reader(data).buffer.removeprefix("\ufeff").removesuffix("\0")
+    except OSError as error:
+        raise BrikiError(f"{path}: {error.strerror}. Check the path.") from None
+    except yaml.YAMLError as error:
+        raise BrikiError(f"{path}: not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
 
 
 class Document:
@@ -27,19 +45,10 @@ class Document:
         self.path = path
         self._lines: dict[tuple[str | int, ...], int] = {}
         try:
-            with path.open("rb") as stream:
-                text = stream.read(MAX_BYTES + 1)
-            if len(text) > MAX_BYTES:
-                raise BrikiError(
-                    f"{path}: over the limit of {MAX_BYTES // 10**6} MB. Is this the right file? "
-                    "Shorten lists of files with globs."
-                )
-            root = yaml.compose(text, yaml.SafeLoader)
+            root = yaml.compose(read_text(path), yaml.SafeLoader)
             if not isinstance(root, yaml.MappingNode):
                 raise BrikiError(f"{path}: holds no settings. Write one 'key: value' on each line.")
             self.content: dict[str, Any] = self._convert(root, ())
-        except OSError as error:
-            raise BrikiError(f"{path}: {error.strerror}. Check the path.") from None
         except RecursionError:
             raise BrikiError(f"{path}: nested without end. Remove the alias that refers to itself.") from None
         except yaml.MarkedYAMLError as error:
@@ -48,8 +57,6 @@ class Document:
                 f"{path}{line}: not valid YAML ({error.problem}). Indent with spaces, "
                 "and put quotes around values that start with * or contain ': '."
             ) from None
-        except yaml.YAMLError as error:
-            raise BrikiError(f"{path}: not text ({str(error).splitlines()[0]}). Save it as UTF-8.") from None
 
     def _convert(self, node: yaml.Node, keys: tuple[str | int, ...]) -> Any:
         self._lines.setdefault(keys, node.start_mark.line + 1)
