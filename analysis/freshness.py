@@ -38,7 +38,7 @@ def differences(recorded: Mapping[str, Any], current: Mapping[str, Any], prefix:
 def _search(card: Card) -> str:
     """A built-in search by its name, and a user's by its class and text."""
     code = card.setup.code
-    return card.search if code.source is None else f"{code.name} {fingerprint(code.source)}"
+    return card.search if code.source is None else f"{code.name} {code.fingerprint}"
 
 
 def new_index(card: Card, samples: dict[str, SampleRecord], networks: Mapping[str, str]) -> Index:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from briki.analysis.card import Card, load_card
+from briki.analysis.display import ShownCutflow, outcome_html
 from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import Limit, limits
 from briki.analysis.networks import load_network, network_paths, require_compatible
@@ -30,6 +31,9 @@ class Outcome:
     cutflow: Cutflow
     limits: list[Limit]
     report: Path
+
+    def _repr_html_(self) -> str:
+        return outcome_html(self.cutflow, self.limits, self.report)
 
 
 def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
@@ -60,7 +64,7 @@ def run(
     The ROOT files are read at most once, and not at all if only cross sections or the luminosity changed.
     """
     card, output = load_card(card), Path(output).expanduser()
-    card.require_networks()
+    card.require_hypotheses()
     for name, plan in card.networks.items():  # fail before the long stages
         if plan.settings.file:
             load_network(card, output, name)
@@ -71,8 +75,10 @@ def run(
         if not is_current(card, output / "events", "select", selected_outputs(card)):
             select(card, output, workers=workers, client=client, task_size=task_size)
         events = open_events(card, output)
-        train(card, output, workers=workers, client=client)
-        if scores := _current_scores(card, output, events):
+        if card.networks:
+            train(card, output, workers=workers, client=client)
+        scores = _current_scores(card, output, events) if card.networks else None
+        if scores or not card.networks:
             publish(card, output, events, scores)
         else:
             score(card, output, from_store=True)
@@ -81,4 +87,4 @@ def run(
         except BrikiError:
             report(card, output)  # with the cause in place of the limits, and of any earlier card's
             raise
-        return Outcome(cutflow_of(card, events), results, report(card, output, results))
+        return Outcome(ShownCutflow(cutflow_of(card, events), card, events), results, report(card, output, results))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from briki.analysis.card import Card, load_card
-from briki.analysis.freshness import Outputs, fingerprint, new_index, open_matching
-from briki.analysis.inputs import find_files
-from briki.analysis.networks import load_network, require_compatible
+from briki.analysis.freshness import Outputs, new_index, open_matching
+from briki.analysis.networks import columns_from_files, load_network, require_compatible
 from briki.analysis.scan import Resources, scan
 from briki.analysis.select import open_events
 from briki.analysis.store import OutputRecord, Store, part_folder, require_replaceable
@@ -17,9 +16,7 @@ from briki.analysis.summary import publish
 from briki.atomic import owning, replacing
 from briki.errors import BrikiError, MissingInputError, OutOfDateError
 from briki.processors.batches import input_columns
-from briki.processors.reader.schema import read_events
 from briki.processors.scoring import Network, ScoreProcessor
-from briki.processors.selection import SelectProcessor
 from briki.processors.table import IDENTITY
 from briki.processors.tasks import encode
 from briki.progress import progress_bar
@@ -41,24 +38,11 @@ def open_scores(card: Card, output: Path) -> Store:
     """The scores in `output`, which must be those of the card's events and networks."""
     scores = open_matching(card, output / "scores", "score", scored_outputs(card))
     for name in card.networks:
-        if scores.index.networks.get(name) != _identity(load_network(card, output, name)):
+        if scores.index.networks.get(name) != load_network(card, output, name).identity:
             raise OutOfDateError(
                 f"{scores.root}: network {name} has changed since. Run 'briki score' again, or 'briki run'."
             )
     return scores
-
-
-def _identity(network: Network) -> str:
-    return (
-        f"{network.region} {network.condition} {fingerprint([fingerprint(model) for model in network.models.values()])}"
-    )
-
-
-def _columns_from_files(card: Card, region: str) -> dict[str, Any]:
-    """A region's features and image, found by running it on no events."""
-    nothing = read_events(find_files(card, card.samples_in(region)[0])[0].path, 0, 0)
-    (tally,) = SelectProcessor(card.setup, [region]).process(nothing).values()
-    return tally.outputs[region].columns
 
 
 def _score_files(card: Card, networks: dict[str, Network], root: Path, resources: Resources) -> Store:
@@ -68,8 +52,8 @@ def _score_files(card: Card, networks: dict[str, Network], root: Path, resources
     }
     try:
         for name, network in networks.items():
-            require_compatible(card, name, network, _columns_from_files(card, network.region))
-        return scan(card, processors, root, resources, "Scoring", {name: _identity(n) for name, n in networks.items()})
+            require_compatible(card, name, network, columns_from_files(card, network.region))
+        return scan(card, processors, root, resources, "Scoring", {name: n.identity for name, n in networks.items()})
     except MissingInputError as error:
         raise BrikiError(f"{error} If the files are gone, score the event store with --from-store.") from None
 
@@ -97,7 +81,7 @@ def _score_store(card: Card, networks: dict[str, Network], root: Path, events: S
                 advance(1)
             variations = {name: record.variations[name] for name in setup.variations}
             samples[sample] = record.model_copy(update={"outputs": outputs, "variations": variations})
-        index = new_index(card, samples, {name: _identity(network) for name, network in networks.items()})
+        index = new_index(card, samples, {name: network.identity for name, network in networks.items()})
         Store(draft, index).write_index()
     return Store(root, index)
 

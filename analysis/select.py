@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from briki.analysis.card import Card, load_card
+from briki.analysis.display import ShownCutflow
 from briki.analysis.freshness import Outputs, open_matching
 from briki.analysis.scan import Resources, scan
 from briki.analysis.store import Store
@@ -45,4 +46,4 @@ def select(
     }
     with owning(output):
         events = scan(card, processors, output / "events", Resources(workers, client, task_size), "Selecting")
-        return publish(card, output, events)
+        return ShownCutflow(publish(card, output, events), card, events)

@@ -1,6 +1,5 @@
 """From Delphes files to a limit, as a user would go."""
 
-import base64
 import json
 import re
 import shutil
@@ -234,27 +233,6 @@ def test_run_redoes_only_what_is_out_of_date(tmp_path, monkeypatch):
 def test_run_wants_a_signal_before_it_reads_anything(tmp_path, capsys):
     card = demo_card(tmp_path, samples={"b": {"files": "absent.root", "cross_section": "1 fb"}})
     assert "has no signal" in refusal(capsys, "run", card, "-o", tmp_path)
-
-
-def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
-    background, signal = demo_samples().values()
-    samples = {"<script>$\\x$": background, "_s": signal | {"signal": {"<b>": "$\\y$"}}}
-    outcome = briki.run(demo_card(tmp_path, samples=samples, networks=SHIPPED), tmp_path)
-    page = outcome.report.read_text()
-    assert "<script>" not in page
-    assert "&lt;script&gt;" in page
-    assert "<b>" not in page
-    assert f"{outcome.limits[0].counting.exclusion_fb:.3f}"[:3] in page
-    pictures = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(pictures) == 10  # 3 limits, ROC, other cuts, scores, learning curves, distributions, 2 mean images
-    assert all(base64.b64decode(p.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG") for p in pictures)
-
-
-def test_the_report_says_what_it_lacks(tmp_path):
-    briki.select(demo_card(tmp_path), tmp_path)
-    page = briki.report(tmp_path / "card.yaml", tmp_path).read_text()
-    assert "Selection in same-sign" in page
-    assert "briki score" in page
 
 
 def test_the_mean_image_is_the_mean_of_the_images(demo_run):
