@@ -13,6 +13,7 @@ from briki.analysis.channels import Discriminant, discriminants
 from briki.analysis.cls import Cls, cls_fit, workspace
 from briki.analysis.counting import Counting, count
 from briki.analysis.crossings import crossings
+from briki.analysis.display import ShownLimits
 from briki.analysis.fits import BinnedFit, Fit, binned_fit, unbinned_fit
 from briki.analysis.names import safe_name
 from briki.analysis.score import open_scores
@@ -146,4 +147,4 @@ def limits(card: str | Path | Card, output: str | Path) -> list[Limit]:
             "reach": [asdict(reach) for reach in crossings(results)],
         }
         write_json(output / "limits.json", content)
-    return results
+    return ShownLimits(results, card)

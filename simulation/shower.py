@@ -13,6 +13,8 @@ from briki.simulation.programs import failure, run_program
 from briki.simulation.tools import DATA, Tools
 
 OUTPUT = "delphes.root"
+# Each event frees and takes the same many blocks of memory, so let the allocator keep them.
+_ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4096:glibc.malloc.top_pad=0x4000000"}
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def shower(recipe: Recipe, header: Header, events: Path, seed: int, tools: Tools
     card = _stage_detector(recipe.detector, seed, "resonances", tools, scratch)
     (scratch / "pythia.cmnd").write_text("\n".join([*pythia_settings(recipe, header, events.name, seed), ""]))
     command = [tools.shower, Path("pythia.cmnd"), card, Path(OUTPUT), Path("tallies.json")]
-    run_program("Pythia with Delphes", command, scratch, log, tools.environment())
+    run_program("Pythia with Delphes", command, scratch, log, _ALLOCATOR | tools.environment())
     return Tallies(**json.loads((scratch / "tallies.json").read_text()))
 
 

@@ -16,6 +16,21 @@
 #include "classes/DelphesFactory.h"
 #include "modules/Delphes.h"
 
+// Whether two objects are made, at any depth, of a common one. Delphes asks this for each pair of a jet and a
+// lepton or photon, and its own answer walks the same pairs of parts many times over. This takes its place.
+Bool_t Candidate::Overlaps(const Candidate *other) const {
+  const auto anyPart = [](const auto &self, const Candidate *whole, const auto &test) -> bool {
+    if (test(whole->GetUniqueID())) return true;
+    for (int i = 0; whole->fArray && i < whole->fArray->GetEntriesFast(); ++i)
+      if (self(self, static_cast<const Candidate *>(whole->fArray->UncheckedAt(i)), test)) return true;
+    return false;
+  };
+  std::vector<UInt_t> parts;
+  anyPart(anyPart, other, [&](UInt_t part) { return parts.push_back(part), false; });
+  std::sort(parts.begin(), parts.end());
+  return anyPart(anyPart, this, [&](UInt_t part) { return std::binary_search(parts.begin(), parts.end(), part); });
+}
+
 class Detector {
  public:
   Detector(const char *cardPath, const char *outputPath) : file(outputPath, "RECREATE"), writer(&file, "Delphes") {

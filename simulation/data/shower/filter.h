@@ -155,13 +155,15 @@ class Filter {
   double detectRepeatedly(int tries) {
     Draw draw;
     unsigned seed = 0, keptSeed = 0;
+    double quality = 0, keptQuality = 0;
     for (int attempt = 0; attempt < tries; ++attempt) {
       detector.simulate(pythia.event, seed = newSeed());
-      if (draw.offer(responseQuality(), pythia.rndm)) keptSeed = seed;
+      if (draw.offer(quality = responseQuality(), pythia.rndm)) keptSeed = seed, keptQuality = quality;
     }
     // A response that misses the selection is written less often.
     const double factor = draw.factor() * Roulette::play(tries * draw.meanQuality() * 4, pythia.rndm);
-    if (factor > 0 && keptSeed != seed) detector.simulate(pythia.event, keptSeed);
+    // Tries of equal quality can stand for each other, and the last is still in the detector.
+    if (factor > 0 && keptQuality != quality) detector.simulate(pythia.event, keptSeed);
     return factor;
   }
 };
