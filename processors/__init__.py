@@ -2,6 +2,7 @@
 
 from briki.processors.definitions import Acceptance, BTag, FatJets, Isolation, Objects, Taus, TopTag
 from briki.processors.features import ETA, PHI, Feature, momentum_features
+from briki.processors.histograms import Histogram
 from briki.processors.images import Image
 from briki.processors.objects import (
     away_from,
@@ -9,6 +10,7 @@ from briki.processors.objects import (
     cone_sums,
     leading,
     leading_momenta,
+    near,
     pick,
     within,
     wrap,
@@ -29,6 +31,7 @@ __all__ = [
     "FatJets",
     "Feature",
     "GeV",
+    "Histogram",
     "Image",
     "Isolation",
     "Objects",
@@ -46,6 +49,7 @@ __all__ = [
     "leading",
     "leading_momenta",
     "momentum_features",
+    "near",
     "neutrinos",
     "pair_angles",
     "pick",

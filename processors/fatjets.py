@@ -1,13 +1,13 @@
 """Large-radius jets: reclustered from particle flow with FastJet and trimmed, or as the file stores them.
 
-Either way a jet has the fields `pt`, `eta`, `phi`, `mass`, `tau21`, `tau32` and `slot`. As in Delphes, the
-momentum is that after trimming, and N-subjettiness is that of the whole jet (one-pass kT axes, β = 1).
+Either way a jet has the fields `pt`, `eta`, `phi`, `mass`, `tau21`, `tau32`, `home` and `slot`. As in Delphes,
+the momentum is that after trimming, and N-subjettiness is that of the whole jet (one-pass kT axes, β = 1).
 """
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
@@ -18,6 +18,8 @@ from briki.processors import lazy
 from briki.processors.definitions import FatJets
 from briki.processors.lazy import Field, Flat
 from briki.processors.objects import BadEventError, row_of
+from briki.processors.reader.rows import take_lists
+from briki.processors.reader.schema import RECLUSTERED
 
 _SECTORS = 64
 _PARTICLES_AT_ONCE = 50_000  # FastJet keeps some hundred bytes for each
@@ -46,9 +48,9 @@ def hardest_possible(flow: Sequence[Flat]) -> np.ndarray:
 
 @njit(cache=True)
 def _cartesian(offsets: np.ndarray, polar: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and (px, py, pz, E) of the particles of some `events`, from every row of `offsets`."""
+    """The offsets and (px, py, pz, E, place in `polar`) of the particles of `events`, from every row of `offsets`."""
     joined = np.zeros(len(events) + 1, np.int64)
-    momenta = np.empty((4, (offsets[:, events + 1] - offsets[:, events]).sum()))
+    momenta = np.empty((5, (offsets[:, events + 1] - offsets[:, events]).sum()))
     filled = 0
     for place, event in enumerate(events):
         for source in range(len(offsets)):
@@ -58,6 +60,7 @@ def _cartesian(offsets: np.ndarray, polar: np.ndarray, events: np.ndarray) -> tu
                 pz = pt * (growth - 1 / growth) / 2
                 momenta[0, filled], momenta[1, filled] = pt * math.cos(phi), pt * math.sin(phi)
                 momenta[2, filled], momenta[3, filled] = pz, math.sqrt(pt**2 + pz**2 + mass**2)
+                momenta[4, filled] = i
                 filled += 1
         joined[place + 1] = filled
     return joined, momenta
@@ -66,13 +69,15 @@ def _cartesian(offsets: np.ndarray, polar: np.ndarray, events: np.ndarray) -> tu
 def _clustered(offsets: np.ndarray, momenta: np.ndarray, algorithm: str, radius: float) -> Any:
     import fastjet
 
-    fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta]
+    fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta[:4]]
     particles = ak.contents.RecordArray(fields, ["px", "py", "pz", "E"])
     lists = ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), particles))
     return fastjet.ClusterSequence(lists, fastjet.JetDefinition(getattr(fastjet, f"{algorithm}_algorithm"), radius))
 
 
-def _jets(offsets: np.ndarray, momenta: np.ndarray, slots: np.ndarray, taus: Callable[[], np.ndarray]) -> ak.Array:
+def _jets(
+    offsets: np.ndarray, momenta: np.ndarray, homes: np.ndarray, slots: np.ndarray, taus: Callable[[], np.ndarray]
+) -> ak.Array:
     """Jets from their (px, py, pz, E), and a function that gives their τ1, τ2 and τ3."""
     p4: Any = vector.array(dict(zip(("px", "py", "pz", "E"), momenta, strict=True)))
     taus = cache(taus)
@@ -86,12 +91,13 @@ def _jets(offsets: np.ndarray, momenta: np.ndarray, slots: np.ndarray, taus: Cal
 
     fields = {name: coordinate(name) for name in ("pt", "eta", "phi", "mass")}
     fields |= {"tau21": Field(lambda: ratio(2), float), "tau32": Field(lambda: ratio(3), float)}
-    return lazy.lists(offsets, fields | {"slot": Field(lambda: slots, np.int64)}, "PtEtaPhiMLorentzVector")
+    fields |= {"home": Field(lambda: homes, homes.dtype), "slot": Field(lambda: slots, np.int64)}
+    return lazy.lists(offsets, fields, "PtEtaPhiMLorentzVector")
 
 
 def _constituents(flow: list[Flat], events: np.ndarray, settings: FatJets) -> Iterator[tuple[np.ndarray, ...]]:
-    """For a few events at a time: the jets in each, the particles in each jet, and their (px, py, pz, E)."""
-    yield np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((4, 0))
+    """For a few events at a time: the jets in each, the particles in each jet, and their `_cartesian` rows."""
+    yield np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((5, 0))
     polar = np.stack([np.concatenate([p.values(name) for p in flow]) for name in ("pt", "eta", "phi", "mass")])
     sources = Flat.stacked_offsets(flow)
     step = 1 + _PARTICLES_AT_ONCE * sources.shape[1] // (1 + polar.shape[1])
@@ -106,21 +112,45 @@ def _constituents(flow: list[Flat], events: np.ndarray, settings: FatJets) -> It
         yield counts, sizes, momenta[:, by_jet.values() + np.repeat(np.repeat(offsets[:-1], counts), sizes)]
 
 
-def recluster(collections: Sequence[ak.Array], settings: FatJets) -> ak.Array:
-    """The anti-kT jets of some particles that are above `settings.pt` before trimming, in no set order."""
-    flow = [Flat.of(particles) for particles in collections]
-    counts = np.zeros(len(collections[0]), np.int64)
-    events = np.flatnonzero(~(hardest_possible(flow) < settings.pt))
-    parts = zip(*_constituents(flow, events, settings), strict=True)
-    counts[events], sizes, momenta = (np.concatenate(part, axis=-1) for part in parts)
-    jet_offsets, offsets = (np.concatenate([[0], np.cumsum(part)]) for part in (counts, sizes))
-    if not counts.any():
-        return _jets(jet_offsets, np.zeros((4, 0)), np.zeros(0, np.int64), lambda: np.zeros((0, 3)))
+class Clusters(NamedTuple):
+    """Anti-kT jets before trimming: where each event's start, their (px, py, pz, E), and their ranks in pT.
 
-    jets = np.add.reduceat(momenta, offsets[:-1], axis=1)
-    pt = np.hypot(jets[0], jets[1])
-    event = np.repeat(np.arange(len(counts)), counts)
-    slots = np.argsort(np.lexsort((-pt, event))) - jet_offsets[event]
+    `particles` has the `_cartesian` rows of their members, and those of each jet begin at `starts`.
+    """
+
+    offsets: np.ndarray
+    momenta: np.ndarray
+    slots: np.ndarray
+    starts: np.ndarray
+    particles: np.ndarray
+
+    @classmethod
+    def of(cls, collections: Sequence[ak.Array], settings: FatJets) -> "Clusters":
+        """The jets of some particles that are above `settings.pt`, in no set order."""
+        flow = [Flat.of(particles) for particles in collections]
+        counts = np.zeros(len(collections[0]), np.int64)
+        events = np.flatnonzero(~(hardest_possible(flow) < settings.pt))
+        parts = zip(*_constituents(flow, events, settings), strict=True)
+        counts[events], sizes, particles = (np.concatenate(part, axis=-1) for part in parts)
+        offsets, starts = (np.concatenate([[0], np.cumsum(part)]) for part in (counts, sizes))
+        momenta = np.add.reduceat(particles[:4], starts[:-1], axis=1)
+        event = np.repeat(np.arange(len(counts)), counts)
+        slots = np.argsort(np.lexsort((-np.hypot(momenta[0], momenta[1]), event))) - offsets[event]
+        return cls(offsets, momenta, slots, starts, particles)
+
+    def members(self, events: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the members of some jets start, and the place of each among all the collections end to end."""
+        by_rank = np.argsort(np.repeat(self.offsets[:-1], np.diff(self.offsets)) + self.slots)
+        starts, items = take_lists(self.starts, by_rank[self.offsets[events] + slots])
+        return starts, self.particles[4, items].astype(np.int64)
+
+
+def trimmed(clusters: Clusters, settings: FatJets) -> ak.Array:
+    """The jets of `clusters`, trimmed if the settings say so."""
+    jet_offsets, jets, slots, offsets, momenta = clusters
+    pt, homes = np.hypot(jets[0], jets[1]), np.full(len(slots), RECLUSTERED, np.int32)
+    if not len(slots):
+        return _jets(jet_offsets, jets, homes, slots, lambda: np.zeros((0, 3)))
 
     subjets = _clustered(offsets, momenta, "kt", settings.trim_radius)
     if settings.trimmed:
@@ -129,7 +159,9 @@ def recluster(collections: Sequence[ak.Array], settings: FatJets) -> ak.Array:
         xyzt = [found.values(name) for name in ("px", "py", "pz", "E")]
         kept = np.hypot(xyzt[0], xyzt[1]) >= settings.trim_fraction * pt[owner]
         jets = np.array([np.bincount(owner, part * kept, len(pt)) for part in xyzt], float)
-    return _jets(jet_offsets, jets, slots, lambda: ak.to_numpy(subjets.njettiness(njets=[1, 2, 3], R0=settings.radius)))
+    return _jets(
+        jet_offsets, jets, homes, slots, lambda: ak.to_numpy(subjets.njettiness(njets=[1, 2, 3], R0=settings.radius))
+    )
 
 
 def from_stored(jets: ak.Array, settings: FatJets, leaf: Callable[[str, str], np.ndarray]) -> ak.Array:
@@ -140,4 +172,10 @@ def from_stored(jets: ak.Array, settings: FatJets, leaf: Callable[[str, str], np
     else:
         p4: Any = vector.array({name: flat.values(name).astype(float) for name in ("pt", "eta", "phi", "mass")})
         momenta = np.array([p4.px, p4.py, p4.pz, p4.E])
-    return _jets(flat.offsets, momenta, flat.values("slot"), lambda: leaf("Tau", "ComputeNsubjettiness").astype(float))
+    return _jets(
+        flat.offsets,
+        momenta,
+        flat.values("home"),
+        flat.values("slot"),
+        lambda: leaf("Tau", "ComputeNsubjettiness").astype(float),
+    )

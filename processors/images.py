@@ -9,8 +9,8 @@ import awkward as ak
 import numpy as np
 from numba import njit
 
-from briki.errors import BrikiError
 from briki.processors.lazy import Flat
+from briki.processors.user_code import defined_by
 
 MAX_PIXELS = 2**20
 
@@ -97,20 +97,28 @@ def _summed(sources: np.ndarray, pixel: np.ndarray, pt: np.ndarray, size: int) -
 class Image:
     """A region's image. `origin` and each channel are functions of the search.
 
-    `origin` gives each event's (η, φ). A channel gives the collections that are summed in it. `window` is
-    the half-width in η and in φ, and `grid` the number of pixels across each.
+    `origin` gives each event's (η, φ), or a vector that has them. A channel gives the objects whose pT is summed in
+    it, nested in any way, or a list of such arrays. `window` is the half-width in η and in φ, and `grid` the number
+    of pixels across each.
     """
 
-    origin: Callable[[Any], tuple[Any, Any]]
-    channels: Mapping[str, Callable[[Any], Sequence[ak.Array]]]
+    origin: Callable[[Any], Any]
+    channels: Mapping[str, Callable[[Any], ak.Array | Sequence[ak.Array]]]
     window: tuple[float, float] = (2.5, math.pi)
     grid: tuple[int, int] = (50, 50)
 
     def __post_init__(self) -> None:
-        if min(*self.shape, *self.window) <= 0 or math.prod(self.shape) > MAX_PIXELS:
-            raise BrikiError(
-                f"An image of {self.shape} pixels in a window of {self.window} is empty or over the limit of "
-                f"{MAX_PIXELS} pixels. Change its channels, grid or window."
+        if not all(map(callable, (self.origin, *self.channels.values()))):
+            raise TypeError("an image's origin and channels must be functions of the search, as in lambda s: s.jets")
+        if np.shape(self.window) != (2,) or not all(0 < half < math.inf for half in self.window):
+            raise ValueError(f"an image's window is its half-width in η and in φ, such as (1, 1), not {self.window}")
+        if np.shape(self.grid) != (2,) or not all(isinstance(size, int) and size > 0 for size in self.grid):
+            raise ValueError(
+                f"an image's grid is its number of pixels in η and in φ, such as (50, 50), not {self.grid}"
+            )
+        if not 0 < math.prod(self.shape) <= MAX_PIXELS:
+            raise ValueError(
+                f"an image of {self.shape} pixels is empty or over the limit of {MAX_PIXELS:,} in all its channels"
             )
 
     @property
@@ -121,27 +129,38 @@ class Image:
     def geometry(self) -> dict[str, Any]:
         """What stores and networks record of this image."""
         return {
-            "origin": self.origin.__name__,
+            "origin": getattr(self.origin, "__name__", ""),
             "channels": list(self.channels),
             "window": list(self.window),
             "grid": list(self.grid),
         }
 
+    def _origins(self, search: Any) -> tuple[np.ndarray, ...]:
+        with defined_by(self.origin):
+            given = self.origin(search)
+            parts = (given.eta, given.phi) if hasattr(given, "phi") else given
+            parts = (ak.to_numpy(part) if isinstance(part, ak.Array) else np.asarray(part) for part in parts)
+            eta, phi = (np.ma.filled(part.astype(float), np.nan) for part in parts)
+            if not {eta.shape, phi.shape} <= {(), (len(search),)}:
+                raise ValueError("the origin of the image must be one (η, φ) for each event")
+            origins = tuple(np.full(len(search), part) for part in (eta, phi))
+            if not (finite := np.isfinite(sum(origins))).all():
+                raise ValueError(f"the image has no origin in {search.rows.locate(int(finite.argmin()))}. Cut it out.")
+        return origins
+
     def of(self, search: Any) -> SparseImages:
         """The images of the search's events."""
-        origin = tuple(np.ascontiguousarray(np.broadcast_to(part, len(search)), float) for part in self.origin(search))
-        window = float(self.window[0]), float(self.window[1])
-        sources = [
-            (channel, Flat.of(particles))
-            for channel, collections in enumerate(self.channels.values())
-            for particles in collections(search)
-        ]
-        if any(len(flat.offsets) != len(search) + 1 for _, flat in sources):
-            raise ValueError("a channel of the image does not have one list of particles for each event")
-        pixels = [
-            _pixels(flat.offsets, flat.values("eta"), flat.values("phi"), origin, window, self.grid, channel)
-            for channel, flat in sources
-        ]
-        pt = np.concatenate([flat.values("pt") for _, flat in sources])
-        offsets = Flat.stacked_offsets([flat for _, flat in sources])
-        return SparseImages(*_summed(offsets, np.concatenate(pixels), pt, math.prod(self.shape)))
+        origin, window = self._origins(search), (float(self.window[0]), float(self.window[1]))
+        sources, pixels, pt = [], [np.empty(0, np.int32)], [np.empty(0, np.float32)]
+        for channel, function in enumerate(self.channels.values()):
+            with defined_by(function):
+                given = function(search)
+                for flat in map(Flat.gathered, [given] if isinstance(given, ak.Array) else given):
+                    if len(flat.offsets) != len(search) + 1:
+                        raise ValueError("a channel of the image does not have one list of particles for each event")
+                    eta, phi = flat.values("eta"), flat.values("phi")
+                    pixels.append(_pixels(flat.offsets, eta, phi, origin, window, tuple(self.grid), channel))
+                    pt.append(flat.values("pt"))
+                    sources.append(flat)
+        offsets = Flat.stacked_offsets(sources)
+        return SparseImages(*_summed(offsets, np.concatenate(pixels), np.concatenate(pt), math.prod(self.shape)))

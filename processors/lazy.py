@@ -12,9 +12,9 @@ import numpy as np
 from awkward._nplikes.numpy import Numpy
 from awkward._nplikes.shape import unknown_length
 from awkward._nplikes.virtual import VirtualNDArray
-from coffea.nanoevents.methods import candidate
 
-BEHAVIOR = candidate.behavior
+from briki.processors.vectors import BEHAVIOR
+
 _NUMPY = Numpy.instance()
 
 Length = int | Callable[[], int]
@@ -75,24 +75,54 @@ class Flat(NamedTuple):
 
     @classmethod
     def of(cls, objects: ak.Array) -> "Flat":
-        """Take `objects` apart."""
+        """Take `objects` apart. One object for each event counts as a list of one, or of none if it is missing."""
+        if not isinstance(objects, ak.Array):
+            raise TypeError(f"expected an awkward array of objects, not {type(objects).__name__}")
         layout = objects.layout
+        if layout.purelist_depth == 1 and objects.fields:
+            return cls(np.arange(len(objects) + 1), layout)._present()
+        if layout.is_option and layout.purelist_depth == 2:
+            layout = ak.fill_none(objects, [], axis=0).layout
         if layout.is_indexed and not layout.is_option:
             layout = layout.project()
         if not layout.is_list or layout.purelist_depth != 2:
-            raise TypeError(f"expected one list of objects for each event, not {objects.type}")
+            raise TypeError(f"expected one list of objects for each event, not {layout.purelist_depth - 1} lists deep")
         if not isinstance(layout, ak.contents.ListOffsetArray) or layout.offsets[0] != 0:
             layout = layout.to_ListOffsetArray64(True)
         return cls(np.asarray(layout.offsets.data, np.int64), layout.content)
 
+    @classmethod
+    def gathered(cls, objects: ak.Array) -> "Flat":
+        """All the objects of each event, however deeply they are nested, without those that are missing."""
+        while isinstance(objects, ak.Array) and objects.ndim > 2:
+            objects = ak.flatten(objects, axis=2)
+        return cls.of(objects)._present()
+
+    def _present(self) -> "Flat":
+        """Without the missing objects. `ak.drop_none` would read every leaf."""
+        if not self.content.is_option:
+            return self
+        options = self.content.to_IndexedOptionArray64()
+        index = np.asarray(options.index.data)[: self.offsets[-1]]
+        content = ak.contents.IndexedArray.simplified(ak.index.Index64(index[index >= 0]), options.content)
+        return Flat(np.concatenate([[0], np.cumsum(index >= 0)])[self.offsets], content)
+
     @property
     def name(self) -> str:
         """The records' behaviour."""
-        return self.content.purelist_parameter("__record__")
+        return self.content.purelist_parameter("__record__") or "PtEtaPhiMLorentzVector"
+
+    def has(self, field: str) -> bool:
+        """Whether the objects store a field, or their behaviour computes it."""
+        return field in self.content.fields or hasattr(type(ak.Array(self.content, behavior=BEHAVIOR)), field)
 
     def values(self, field: str | None = None) -> np.ndarray:
         """One field of all objects, end to end; or the items themselves if they are numbers."""
-        content = self.content if field is None else self.content[field]
+        content = self.content
+        if field in content.fields:
+            content = content[field]
+        elif field is not None:  # such as the pT of a sum, which stores its components
+            content = getattr(ak.Array(content, behavior=BEHAVIOR), field).layout
         if not content.is_numpy:
             content = ak.contents.NumpyArray(ak.to_numpy(content, allow_missing=False))
         return np.asarray(content.data)[: self.offsets[-1]]
@@ -107,9 +137,14 @@ class Flat(NamedTuple):
             return Field(lambda: self.values(name).take(index, axis=0), dtype, form.inner_shape)
 
         form = self.content.form
-        while not form.is_record:
+        while form.is_option or form.is_indexed:
             form = form.content
-        return {name: field(name, part) for name, part in zip(form.fields, form.contents, strict=True) if part.is_numpy}
+        if form.is_record:
+            forms = dict(zip(form.fields, form.contents, strict=True))
+        else:  # collections of different classes, concatenated
+            sample = ak.Array(self.content).layout.to_typetracer(forget_length=True)
+            forms = {name: sample[name].form for name in self.content.fields}
+        return {name: field(name, part) for name, part in forms.items() if part.is_numpy}
 
     def unflatten(self, values: Any) -> ak.Array:
         """One of `values` for each object, in a list for each event."""

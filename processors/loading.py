@@ -1,7 +1,6 @@
 """A search together with the card's settings for it, in a form that reaches any worker."""
 
 import json
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -67,16 +66,9 @@ class SearchCode:
         except (BrikiError, TooManyRowsError):
             raise
         except (Exception, SystemExit) as error:
-            places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-            if isinstance(error, SyntaxError):
-                places.append((error.filename or self.origin, error.lineno))
-            theirs = {self.origin, *(module.path for module in self.modules)}
-            *callers, last = [f"{path}, line {line}" for path, line in places if path in theirs] or [""]
-            if not last:
-                raise
-            outer = [place for place in callers if place.startswith(self.origin) and not last.startswith(self.origin)]
-            through = f" (from {outer[-1]})" if outer else ""
-            raise BrikiError(f"{last}{through}: {type(error).__name__}: {error}") from error
+            if message := user_code.explain(error, self.modules):
+                raise BrikiError(message) from error
+            raise
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from numba import njit
 
 from briki.processors import lazy
 from briki.processors.lazy import Field, Flat
+from briki.processors.vectors import POLAR
+
+_CARTESIAN = ("x", "y", "z", "t", "px", "py", "pz", "E")
 
 
 class BadEventError(ValueError):
@@ -102,19 +105,24 @@ def _falling(offsets: np.ndarray, pt: np.ndarray) -> np.ndarray:
 
 def by_falling_pt(*collections: ak.Array) -> ak.Array:
     """The objects of all `collections` together, hardest first, with the fields that they share."""
-    parts = [Flat.of(objects) for objects in collections]
+    parts = [Flat.gathered(objects) for objects in collections]
 
     def joined(name: str) -> np.ndarray:
         return np.concatenate([part.values(name) for part in parts])
 
     order = _falling(Flat.stacked_offsets(parts), joined("pt"))
 
-    def ordered(name: str, field: Field) -> Field:
-        return field._replace(make=lambda: joined(name).astype(field.dtype, copy=False).take(order, axis=0))
+    def ordered(name: str, dtype: Any, shape: tuple[int, ...] = ()) -> Field:
+        return Field(lambda: joined(name).astype(dtype, copy=False).take(order, axis=0), dtype, shape)
 
     shared = set.intersection(*(set(objects.fields) for objects in collections))
-    fields = {name: ordered(name, field) for name, field in parts[0].fields().items() if name in shared}
-    name = parts[0].name if "charge" in shared else "PtEtaPhiMLorentzVector"
+    fields = {
+        name: ordered(name, field.dtype, field.shape) for name, field in parts[0].fields().items() if name in shared
+    }
+    if not set(POLAR) <= shared:
+        fields = {name: field for name, field in fields.items() if name not in _CARTESIAN}
+        fields |= {name: ordered(name, float) for name in POLAR}
+    name = "PtEtaPhiMCandidate" if "charge" in shared else "PtEtaPhiMLorentzVector"
     return lazy.lists(np.sum([part.offsets for part in parts], axis=0), fields, name)
 
 
@@ -154,7 +162,7 @@ def _cone_sums(
 
 def cone_sums(centres: ak.Array, particles: ak.Array, radius: float, min_pt: float = 0) -> ak.Array:
     """For each centre, the summed pT of its event's `particles` above `min_pt` GeV within ΔR < `radius`."""
-    around, sources = Flat.of(centres), Flat.of(particles)
+    around, sources = Flat.of(centres), Flat.gathered(particles)
     if len(around.offsets) != len(sources.offsets):
         raise ValueError("the centres and the particles are not of the same events")
     one, other = ((flat.offsets, flat.values("eta"), flat.values("phi")) for flat in (around, sources))
@@ -164,3 +172,8 @@ def cone_sums(centres: ak.Array, particles: ak.Array, radius: float, min_pt: flo
 def away_from(objects: ak.Array, others: ak.Array, radius: float) -> ak.Array:
     """The `objects` that have none of `others` within ΔR < `radius`."""
     return pick(objects, cone_sums(objects, others, radius) == 0)
+
+
+def near(objects: ak.Array, others: ak.Array, radius: float) -> ak.Array:
+    """The `objects` that have one of `others` within ΔR < `radius`."""
+    return pick(objects, cone_sums(objects, others, radius) > 0)

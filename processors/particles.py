@@ -37,19 +37,14 @@ class ObjectLists(NamedTuple):
     values: np.ndarray
 
     @classmethod
-    def of(cls, kinds: Sequence[ak.Array | None], most: Sequence[int]) -> "ObjectLists":
-        """The first `most` objects of each kind. A kind may be one vector for each event, such as missing pT."""
-        events = len(next(objects for objects in kinds if objects is not None))
-
-        def flat(objects: ak.Array | None) -> Flat:
-            if objects is None:
-                return Flat(np.zeros(events + 1, np.int64), ak.contents.RecordArray([], [], 0))
-            return Flat.of(objects) if objects.ndim > 1 else Flat(np.arange(events + 1), objects.layout)
-
-        parts = list(map(flat, kinds))
+    def of(cls, kinds: Sequence[Flat | None], most: Sequence[int]) -> "ObjectLists":
+        """The first `most` objects of each kind. A transverse vector, such as missing pT, has no η or mass."""
+        offsets = next(objects.offsets for objects in kinds if objects is not None)
+        nothing = Flat(np.zeros_like(offsets), ak.contents.RecordArray([], [], 0))
+        parts = [nothing if objects is None else objects for objects in kinds]
 
         def component(part: Flat, name: str) -> np.ndarray:
-            return part.values(name) if name in part.content.fields else np.zeros(part.offsets[-1], np.float32)
+            return part.values(name) if part.has(name) else np.zeros(part.offsets[-1], np.float32)
 
         values = np.array(
             [np.concatenate([component(p, name) for p in parts], dtype=np.float32) for name in COMPONENTS[1:]]

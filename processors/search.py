@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import awkward as ak
 import numpy as np
 
 from briki.errors import BrikiError, nearest
-from briki.processors import btag, definitions, fatjets, hashing, lazy, tops
+from briki.processors import btag, definitions, fatjets, hashing, lazy, relations, tops
 from briki.processors.features import Feature
+from briki.processors.histograms import Histogram
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
 from briki.processors.objects import (
@@ -34,6 +35,7 @@ from briki.settings import Settings
 if TYPE_CHECKING:
     from briki.processors.loading import Setup
 
+ALL_EVENTS = "all events"
 _PARTICLE_FLOW = ("EFlowTrack", "EFlowPhoton", "EFlowNeutralHadron")
 USUAL_OBJECTS: dict[str, Callable[[Any], ak.Array]] = {
     "lepton": lambda s: s.leptons,
@@ -45,7 +47,7 @@ USUAL_OBJECTS: dict[str, Callable[[Any], ak.Array]] = {
 
 @dataclass(frozen=True)
 class Region:
-    """Named cuts in the order they apply, named sets of features, and an optional image.
+    """Named cuts in the order they apply, named sets of features, named histograms, and an optional image.
 
     Each is a function of the search. A cut gives, for each event that passed the cuts before it, whether it passes
     or the probability that it does. Put cuts that need particle flow last: it is then read only where an event
@@ -59,6 +61,22 @@ class Region:
     objects: Mapping[str, Callable[[Any], ak.Array]] = field(default_factory=dict)
     yields_to: Sequence[str] = ()
     shown: Sequence[str] = ()
+    histograms: Mapping[str, Histogram] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for part in ("cuts", "features", "objects", "histograms"):
+            if not isinstance(named := getattr(self, part), Mapping) or not all(isinstance(k, str) for k in named):
+                raise TypeError(f"a region's {part} must be a dictionary with a name for each")
+            for name, value in named.items():
+                if not (isinstance(value, Histogram) if part == "histograms" else callable(value)):
+                    kind = "Histogram" if part == "histograms" else "function of the search, as in lambda s: ..."
+                    raise TypeError(f"{name!r} in a region's {part} must be a {kind}")
+        if ALL_EVENTS in self.cuts:
+            raise ValueError(f"the cutflow starts with {ALL_EVENTS!r}, so give that cut another name")
+        for name, histogram in self.histograms.items():
+            for cut in histogram.dropped if histogram.after in (None, ALL_EVENTS) else [str(histogram.after)]:
+                if cut not in self.cuts:
+                    raise ValueError(f"the histogram {name!r} names no cut in {cut!r}. {nearest(cut, self.cuts)}")
 
     @property
     def kinds(self) -> list[str]:
@@ -72,6 +90,16 @@ class Tagging:
 
     used: bool = False
     requirement: btag.Requirement | None = None
+
+
+def _places_among(some: Flat, objects: Flat) -> np.ndarray:
+    """Where each of `some` is among the `objects` that they were taken from."""
+    wanted, held = (
+        np.repeat(np.arange(len(flat.offsets) - 1) << 32, np.diff(flat.offsets)) + flat.values("slot")
+        for flat in (some, objects)
+    )
+    order = np.argsort(held, kind="stable")
+    return order[np.searchsorted(held[order], wanted)]
 
 
 class kept_property(cached_property[ak.Array]):
@@ -162,7 +190,10 @@ class Search:
         """A uniform random number for each object. It depends only on the event, object, purpose and seed."""
         flat = Flat.of(objects)
         keys = np.repeat(self.keys, np.diff(flat.offsets))
-        return flat.unflatten(hashing.uniform(keys, self.setup.seed, purpose, flat.values("slot")))
+        index = flat.values("slot")
+        if flat.has("pid"):  # an electron and a muon may have the same slot
+            index = index + (np.abs(flat.values("pid").astype(np.int64)) << 32)
+        return flat.unflatten(hashing.uniform(keys, self.setup.seed, purpose, index))
 
     @cached_property
     def lepton_candidates(self) -> ak.Array:
@@ -254,7 +285,10 @@ class Search:
         rates, draws = self._rates_and_draws(jets)
         if self.tagging.requirement is None:
             return draws < rates
-        return btag.weighted_tags(jets.offsets, rates, draws, self.tagging.requirement)[1]
+        tags, counted = draws < rates, Flat.of(self.jets)  # a subclass may have taken some away
+        places = _places_among(counted, jets)
+        tags[places] = btag.weighted_tags(counted.offsets, rates[places], draws[places], self.tagging.requirement)[1]
+        return tags
 
     def _rates_and_draws(self, jets: Flat) -> tuple[np.ndarray, np.ndarray]:
         self.require("Jet", "Flavor", "Set 'objects: {b_tag: stored}' to use the file's own tags.")
@@ -269,12 +303,20 @@ class Search:
             stored = self.collection("FatJet", "Particle flow serves as well, with 'objects: {fat_jets: reclustered}'.")
             jets = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
         else:
-            remedy = "Use the file's own with 'objects: {fat_jets: stored}', or regions without fat jets."
-            with self.locating_bad_events("Simulate the file again, or take it off the card."):
-                unscaled = settings.model_copy(update={"pt": settings.pt / self.setup.jet_scale})
-                jets = fatjets.recluster([self.collection(name, remedy) for name in _PARTICLE_FLOW], unscaled)
+            jets = fatjets.trimmed(self._clusters, self._unscaled_fat_jets)
         jets = by_falling_pt(within(scaled(jets, self.setup.jet_scale), settings.pt, settings.eta))
         return with_fields(jets, toptag=Field(lambda: Flat.of(self._top_tags(jets)).values(), bool))
+
+    @property
+    def _unscaled_fat_jets(self) -> definitions.FatJets:
+        return self.objects.fat_jets.model_copy(update={"pt": self.objects.fat_jets.pt / self.setup.jet_scale})
+
+    @cached_property
+    def _clusters(self) -> fatjets.Clusters:
+        remedy = "Use the file's own with 'objects: {fat_jets: stored}', or regions without fat jets."
+        with self.locating_bad_events("Simulate the file again, or take it off the card."):
+            flow = [self.collection(name, remedy) for name in _PARTICLE_FLOW]
+            return fatjets.Clusters.of(flow, self._unscaled_fat_jets)
 
     def _fat_jet_leaf(self, leaf: str, switch: str) -> np.ndarray:
         remedy = f"Set {switch} in the Delphes card, or 'objects: {{fat_jets: reclustered}}'."
@@ -298,3 +340,53 @@ class Search:
             truth = tops.hadronic_tops(some.collection("Particle"))
         matched = Flat.of(cone_sums(jets[with_jets], truth, settings.cone)).values() > 0
         return self.draws(jets, "top-tag") < Flat.of(jets).unflatten(np.where(matched, settings.top, settings.other))
+
+    def constituents(self, jets: ak.Array) -> ak.Array:
+        """In the place of each jet, stored or reclustered, the list of particles that it is made of, untrimmed.
+
+        They have `pt`, `eta`, `phi`, `mass`, `charge` and `pid`, and `D0`, `DZ`, `ErrorD0`, `ErrorDZ`, `Eem` and
+        `Ehad` if the files do. What a particle's own collection does not store is zero.
+        """
+
+        def lists(places: relations.Places) -> Any:
+            reclustered = places.home == schema.RECLUSTERED
+            if not reclustered.any():
+                return relations.constituent_lists(self.rows, relations.stored_constituents(self.rows, places))
+            if not reclustered.all():
+                raise ValueError("ask for the constituents of stored and of reclustered jets apart")
+            members = self._clusters.members(places.event, places.slot)
+            links = relations.Links.among(self.rows, list(map(self.require, _PARTICLE_FLOW)), *members)
+            return relations.constituent_lists(self.rows, links)
+
+        return relations.replacing_each(self.rows, jets, lists)
+
+    @cached_property
+    def particles(self) -> ak.Array:
+        """The generator's record, in its own order. It is most of a file, so use it after the cheaper cuts."""
+        return self.collection("Particle")
+
+    def generated(self, objects: ak.Array) -> ak.Array:
+        """In the place of each object, the list of generator particles that Delphes made it from.
+
+        A lepton or a track has one. Pile-up is not in the record, so it is left out.
+        """
+        record = self.require("Particle", "fUniqueID")
+        return relations.replacing_each(self.rows, objects, partial(relations.generated, self.rows, record))
+
+    def mothers(self, particles: ak.Array) -> ak.Array:
+        """In the place of each generator particle, the list of its mothers: `M1`, and `M2` if that is another."""
+        return self._relatives(particles, "M")
+
+    def daughters(self, particles: ak.Array) -> ak.Array:
+        """In the place of each generator particle, the list of its daughters."""
+        return self._relatives(particles, "D")
+
+    def _relatives(self, particles: ak.Array, kind: str) -> ak.Array:
+        record, _ = (self.require("Particle", f"{kind}{number}") for number in (1, 2))
+        return relations.replacing_each(self.rows, particles, partial(relations.relatives, self.rows, record, kind))
+
+    def last_copies(self, *pids: int) -> ak.Array:
+        """The generator particles of these kinds and their antiparticles, as they decay or leave: after radiating."""
+        record = Flat.of(self.particles)
+        copies = pick(self.particles, record.unflatten(np.isin(np.abs(record.values("pid")), np.abs(pids))))
+        return pick(copies, ~ak.any(self.daughters(copies).pid == copies.pid, axis=2))

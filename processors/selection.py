@@ -1,7 +1,7 @@
 """The coffea processor that applies a search: cutflow, histograms, features and images."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
@@ -10,43 +10,58 @@ import awkward as ak
 import numpy as np
 from coffea.processor import ProcessorABC
 
-from briki.errors import BrikiError
 from briki.processors import btag
 from briki.processors.features import histogram
 from briki.processors.loading import Setup
 from briki.processors.reader.schema import rows_of
-from briki.processors.search import Search
+from briki.processors.search import ALL_EVENTS, Search
 from briki.processors.table import WEIGHT, evaluate_features, require_finite, tabulate
 from briki.processors.tally import Output, Tally, weight_sums
+from briki.processors.user_code import defined_by
 from briki.processors.variations import DIRECTIONS, stored_weights, tag_factors, varied
 
 _EVENTS_SEARCHED_FIRST = 300
 
+Watcher = Callable[[str, Search, np.ndarray], None]
 
-def apply_cuts(search: Search, weights: np.ndarray, region: str) -> tuple[Search, np.ndarray, dict[str, np.ndarray]]:
-    """The survivors of a region's cuts, the probability that each passes, and the `weight_sums` after each cut."""
+
+def _decide(search: Search, name: str, cut: Callable[[Any], Any]) -> np.ndarray:
+    """Whether each event passes a cut, or the probability that it does. An event fails if its answer is missing."""
+    with defined_by(cut):
+        decision = cut(search)
+        if isinstance(decision, ak.Array) and decision.ndim == 1 and not decision.fields:
+            decision = ak.to_numpy(decision)
+        if not isinstance(decision, np.ndarray) or decision.shape != (len(search),) or decision.dtype.kind not in "bf":
+            raise TypeError(
+                f"the cut {name!r} must give True or False for each event. "
+                "Compare numbers to a threshold, and reduce lists of objects with ak.num, ak.any or ak.all."
+            )
+        decision = np.ma.filled(decision, False)
+        if decision.dtype != bool and not ((decision >= 0) & (decision <= 1)).all():
+            raise ValueError(f"the cut {name!r} gives numbers that are not probabilities. Compare them to a threshold.")
+    return decision
+
+
+def apply_cuts(
+    search: Search, weights: np.ndarray, region: str, without: Sequence[str] = (), watch: Watcher | None = None
+) -> tuple[Search, np.ndarray, dict[str, np.ndarray]]:
+    """The survivors of a region's cuts, the probability that each passes, and the `weight_sums` after each cut.
+
+    Cuts named in `without` are skipped. After each of the others, `watch` gets its name, survivors and their weights.
+    """
     cutflow, probability = {}, np.ones(len(search))
-    cuts = dict(search.regions[region].cuts)
+    cuts = {name: cut for name, cut in search.regions[region].cuts.items() if name not in without}
     cuts |= {f"not in {other}": partial(_outside, other) for other in search.setup.vetoes(region)}
     for name, cut in cuts.items():
-        decision = cut(search)
-        if isinstance(decision, ak.Array) and decision.ndim == 1:
-            decision = np.ma.filled(ak.to_numpy(decision), False)
-        if not isinstance(decision, np.ndarray) or decision.shape != weights.shape or decision.dtype.kind not in "bf":
-            raise BrikiError(
-                f"The cut {name!r} of region {region!r} must give True or False for each event. "
-                "Reduce lists of objects with ak.num, ak.any or ak.all."
-            )
+        decision = _decide(search, name, cut)
         index = np.flatnonzero(decision)
         weights, probability = weights[index], probability[index]
         if decision.dtype != bool:
-            if not ((decision >= 0) & (decision <= 1)).all():
-                raise BrikiError(
-                    f"The cut {name!r} gives numbers that are not probabilities. Compare them to a threshold."
-                )
             probability *= decision[index]
-        search = search.narrowed(index)
-        cutflow[name] = weight_sums(weights * probability)
+        search, kept = search.narrowed(index), weights * probability
+        cutflow[name] = weight_sums(kept)
+        if watch:
+            watch(name, search, kept)
     return search, probability, cutflow
 
 
@@ -88,10 +103,10 @@ def _event_weights(search: Search) -> dict[str, np.ndarray]:
 
 
 def survivors(
-    search: Search, weights: Mapping[str, np.ndarray], region: str
+    search: Search, weights: Mapping[str, np.ndarray], region: str, watch: Watcher | None = None
 ) -> tuple[Search, dict[str, np.ndarray], dict[str, np.ndarray]]:
     """The events that pass a region, their weights under every variation that only reweights, and the cutflow."""
-    passed, probability, cutflow = apply_cuts(search, weights[WEIGHT], region)
+    passed, probability, cutflow = apply_cuts(search, weights[WEIGHT], region, watch=watch)
     places = passed.rows.positions_in(search.rows)
     kept = {name: values[places] * probability for name, values in weights.items()}
     for name, variation in search.setup.variations.items():
@@ -140,15 +155,24 @@ class SelectProcessor(SearchProcessor):
 
     def outputs(self, name: str, search: Search, weights: Mapping[str, np.ndarray]) -> dict[str, Output]:
         region = search.regions[name]
-        search, weights, cutflow = survivors(search, weights, name)
+        own = {key: wanted for key, wanted in region.histograms.items() if not wanted.dropped}
+        filled = {}
+
+        def fill(cut: str | None, search: Search, weights: np.ndarray) -> None:
+            filled.update({key: h.fill(key, search, weights) for key, h in own.items() if h.after == cut})
+
+        fill(ALL_EVENTS, search, weights[WEIGHT])
+        search, weights, cutflow = survivors(search, weights, name, fill)
+        fill(None, search, weights[WEIGHT])
         features, sets = evaluate_features(search, region, region.features)
         columns = {
             "weights": list(weights),
             "sets": sets,
             "features": {f.name: {"range": list(map(float, f.range)), "unit": f.unit} for f in features.values()},
+            "histograms": {key: wanted.record(search.cuts) for key, wanted in own.items()},
             "image": region.image and region.image.geometry(),
             "kinds": region.kinds,
         }
         histograms = {f.name: histogram(f.values, weights[WEIGHT], *map(float, f.range)) for f in features.values()}
         table = tabulate(search, region, weights, features.values(), with_image=True)
-        return {name: Output(columns, [table], cutflow, histograms)}
+        return {name: Output(columns, [table], cutflow, histograms | {key: filled[key] for key in own})}

@@ -1,6 +1,7 @@
 """Selected events as an Arrow table: the one form in which they are stored, trained on and scored."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import awkward as ak
 import numpy as np
@@ -9,9 +10,11 @@ import pyarrow as pa
 from briki.errors import BrikiError
 from briki.processors.features import Feature
 from briki.processors.images import SparseImages
+from briki.processors.lazy import Flat
 from briki.processors.objects import by_falling_pt, row_of
 from briki.processors.particles import COMPONENTS, MOST_OF_A_KIND, ObjectLists
 from briki.processors.search import Region, Search
+from briki.processors.user_code import defined_by
 
 WEIGHT = "unscaled_weight"
 IDENTITY = ("file", "entry", "key", WEIGHT)
@@ -32,6 +35,24 @@ def require_finite(search: Search, values: np.ndarray, what: str, offsets: np.nd
         )
 
 
+def _checked(search: Search, region: Region, feature: Feature) -> np.ndarray:
+    if not isinstance(feature, Feature):
+        raise TypeError("a set of features must be a list of Feature(name, values, range)")
+    values = feature.values
+    if isinstance(values, ak.Array):  # a missing value becomes NaN, and a list has the wrong shape
+        values = np.ma.filled(ak.to_numpy(values).astype(float), np.nan) if values.ndim == 1 else [[]]
+    with np.errstate(over="ignore"):
+        values = np.ascontiguousarray(values, np.float32)
+    if values.shape != (len(search),):
+        raise ValueError(f"the feature {feature.name!r} must have one number for each event")
+    if feature.name in _RESERVED or feature.name in region.histograms:
+        raise ValueError(f"a feature cannot be called {feature.name!r}, as a histogram or a stored column is")
+    if not -np.inf < feature.range[0] < feature.range[1] < np.inf:
+        raise ValueError(f"the feature {feature.name!r} has the range {feature.range}. Give (low, high).")
+    require_finite(search, values, f"the feature {feature.name}")
+    return values
+
+
 def evaluate_features(
     search: Search, region: Region, sets: Iterable[str]
 ) -> tuple[dict[str, Feature], dict[str, list[str]]]:
@@ -39,33 +60,30 @@ def evaluate_features(
     features: dict[str, Feature] = {}
     members = {}
     for name in sets:
-        listed = region.features[name](search)
+        with defined_by(region.features[name]):
+            listed = list(region.features[name](search))
+            for feature in listed:
+                values = _checked(search, region, feature)
+                first = features.setdefault(feature.name, feature._replace(values=values))
+                if not np.array_equal(first.values, values):
+                    raise ValueError(f"two different features are called {feature.name!r}. Rename one.")
         members[name] = [feature.name for feature in listed]
-        for feature in listed:
-            values = feature.values
-            if isinstance(values, ak.Array):  # a missing value becomes NaN, and a list has the wrong shape
-                values = np.ma.filled(ak.to_numpy(values).astype(float), np.nan) if values.ndim == 1 else [[]]
-            with np.errstate(over="ignore"):
-                values = np.ascontiguousarray(values, np.float32)
-            if values.shape != (len(search),) or feature.name in _RESERVED:
-                raise BrikiError(
-                    f"Feature {feature.name!r} of the set {name!r} must have one number for each event, "
-                    f"and a name other than {', '.join(_RESERVED)}."
-                )
-            if not feature.range[0] < feature.range[1]:
-                raise BrikiError(f"Feature {feature.name!r} has the range {feature.range}. Give (low, high).")
-            require_finite(search, values, f"the feature {feature.name}")
-            first = features.setdefault(feature.name, feature._replace(values=values))
-            if not np.array_equal(first.values, values):
-                raise BrikiError(f"Two different features are called {feature.name!r}. Rename one.")
     return features, members
+
+
+def _kind(search: Search, function: Callable[[Any], ak.Array]) -> Flat:
+    with defined_by(function):
+        objects = Flat.gathered(function(search))
+        if len(objects.offsets) != len(search) + 1 or not objects.has("pt"):
+            raise ValueError("a kind of object must be a vector, or a list of vectors, for each event")
+    return objects
 
 
 def _objects(search: Search, region: Region) -> ObjectLists:
     counts = search.objects.constituents
-    kinds = [objects(search) for objects in region.objects.values()]
-    kinds.append(by_falling_pt(search.charged_hadrons) if counts.charged else None)
-    kinds.append(by_falling_pt(*search.neutral_particles) if counts.neutral else None)
+    kinds: list[Flat | None] = [_kind(search, function) for function in region.objects.values()]
+    kinds.append(Flat.of(by_falling_pt(search.charged_hadrons)) if counts.charged else None)
+    kinds.append(Flat.of(by_falling_pt(*search.neutral_particles)) if counts.neutral else None)
     return ObjectLists.of(kinds, [*[MOST_OF_A_KIND] * len(region.objects), counts.charged, counts.neutral])
 
 

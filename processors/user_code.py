@@ -5,7 +5,9 @@ import builtins
 import importlib.util
 import linecache
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
@@ -126,3 +128,39 @@ def execute(modules: tuple[Module, ...]) -> ModuleType:
     package = f"briki_search_{sha256(repr(modules).encode()).hexdigest()[:16]}"
     sys.meta_path.insert(0, _Importer(package, modules))
     return import_module(f"{package}.{modules[0].name}")
+
+
+@contextmanager
+def defined_by(function: Callable[..., Any]) -> Iterator[None]:
+    """Lay an exception at the line where `function` is defined, unless it passes through a line of the user's."""
+    try:
+        yield
+    except Exception as error:
+        if code := getattr(function, "__code__", None):
+            vars(error).setdefault("briki_place", (code.co_filename, code.co_firstlineno))
+        raise
+
+
+@contextmanager
+def advising(advice: str) -> Iterator[None]:
+    """Add a sentence to what `explain` says of an exception."""
+    try:
+        yield
+    except Exception as error:
+        vars(error)["briki_advice"] = advice
+        raise
+
+
+def explain(error: BaseException, modules: Sequence[Module]) -> str | None:
+    """An exception with the last line of the modules that it passed through, if there is one."""
+    places = [vars(error).get("briki_place", ("", 0))]
+    places += [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename, error.lineno))
+    places = [place for place in places if place[0] in {module.path for module in modules}]
+    if not places:
+        return None
+    (path, line), outer = places[-1], [line for path, line in places if path == modules[0].path]
+    through = f" (from {modules[0].path}, line {outer[-1]})" if outer and path != modules[0].path else ""
+    advice = vars(error).get("briki_advice", "")
+    return f"{path}, line {line}{through}: {type(error).__name__}: {error}\n{advice}".strip()

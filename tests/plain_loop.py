@@ -57,6 +57,27 @@ def mass(p):
     return math.sqrt(abs(p[0] ** 2 - p[1:] @ p[1:]))
 
 
+def charged_and_neutral(file, entry):
+    charged = [t for t in file.objects("EFlowTrack", entry) if abs(t.pid) not in (11, 13)]
+    isolated = file.objects("Photon", entry)
+    photons = [p for p in file.objects("EFlowPhoton", entry) if all(delta_r(p, q) >= 0.001 for q in isolated)]
+    return charged, file.objects("EFlowNeutralHadron", entry) + photons
+
+
+def image_of(centre, *channels):
+    image = [
+        np.histogram2d(
+            [p.eta - centre[0] for p in channel],
+            [wrap(p.phi - centre[1]) for p in channel],
+            bins=50,
+            range=[(-2.5, 2.5), (-math.pi, math.pi)],
+            weights=[p.pt for p in channel],
+        )[0]
+        for channel in channels
+    ]
+    return np.array(image, np.float32)
+
+
 def same_sign_event(file, entry):
     candidates = file.accepted(["Electron", "Muon"], entry, 20)
     jets = file.accepted(["Jet"], entry, 25)
@@ -81,24 +102,12 @@ def same_sign_event(file, entry):
     momenta = [x for o in eight for x in four(o)]
     eta0 = (leptons[0].eta + leptons[1].eta) / 2
     phi0 = math.atan2(sum(math.sin(o.phi) for o in leptons), sum(math.cos(o.phi) for o in leptons))
-    isolated = file.objects("Photon", entry)
-    neutral = hadrons + [p for p in photons if all(delta_r(p, q) >= 0.001 for q in isolated)]
-    image = [
-        np.histogram2d(
-            [p.eta - eta0 for p in channel],
-            [wrap(p.phi - phi0) for p in channel],
-            bins=50,
-            range=[(-2.5, 2.5), (-math.pi, math.pi)],
-            weights=[p.pt for p in channel],
-        )[0]
-        for channel in (charged, neutral, leptons)
-    ]
     return {
         "kinematics": pairs + [o.pt for o in eight] + [met.pt, st],
         "pairs": pairs,
         "four-momenta": momenta,
         "four-momenta+pairs": momenta + pairs,
-        "image": np.array(image, np.float32),
+        "image": image_of((eta0, phi0), *charged_and_neutral(file, entry), leptons),
     }
 
 
@@ -188,3 +197,35 @@ def selected(path, event):
     """The result of `event` for each entry that passes."""
     file = File(path)
     return {entry: found for entry in range(file.tree.num_entries) if (found := event(file, entry))}
+
+
+def references(file, branch, entry):
+    """The numbers that each object of an event refers to."""
+    (objects,) = file.tree[branch].array(entry_start=entry, entry_stop=entry + 1).tolist()
+    return [[number & 0xFFFFFF for number in (o["refs"] if "refs" in o else [o["ref"]])] for o in objects]
+
+
+def by_number(file, entry, *collections):
+    """The objects of some collections by the number that references know them by. The first collection wins."""
+    found = {}
+    for name in reversed(collections):
+        size = "ET" if f"{name}.ET" in file.tree else "PT"
+        found |= {o.funiqueid & 0xFFFFFF: o for o in file.objects(name, entry, f"fUniqueID {size} Eta Phi")}
+    return found
+
+
+def di_higgs_event(file, entry, same_sign=False):
+    """The example in examples/di-higgs."""
+    leptons = file.accepted(["Electron", "Muon"], entry, 20)
+    if len(leptons) != 2 or (leptons[0].charge == leptons[1].charge) != same_sign:
+        return None
+    if mass(ll := sum(map(four, leptons))) >= 75:
+        return None
+    jets = [j for j in file.accepted(["Jet"], entry, 25) if all(delta_r(j, lepton) >= 0.4 for lepton in leptons)]
+    if len(b := [j for j in jets if j.btag & 1][:2]) < 2:
+        return None
+    bb, (met,) = sum(map(four, b)), file.objects("MissingET", entry)
+    features = [mass(bb), math.hypot(*bb[1:3]), mass(ll), math.hypot(*ll[1:3]), mass(bb + ll), met.pt, delta_r(*b)]
+    features.append(abs(wrap(math.atan2(ll[2], ll[1]) - met.phi)))
+    centre = math.asinh(bb[3] / math.hypot(*bb[1:3])), math.atan2(bb[2], bb[1])
+    return {"kinematics": features, "image": image_of(centre, *charged_and_neutral(file, entry))}

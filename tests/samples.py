@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 from pathlib import Path
+from textwrap import dedent, indent
 
 import numpy as np
 import pytest
@@ -85,3 +86,12 @@ def refusal(capsys, *arguments):
 def search_of(folder, path, **changes):
     setup = briki.load_card(one_sample_card(folder, path, **changes)).setup
     return setup.search(rows_of(briki.read_events(path)), setup)
+
+
+def own_card(folder, path, body, **changes):
+    """A card for one sample, whose search is a class with this body. It may use `ak`, `np` and `p`."""
+    imports = (
+        "from functools import cached_property\nimport awkward as ak, numpy as np\nfrom briki import processors as p\n"
+    )
+    (Path(folder) / "mine.py").write_text(f"{imports}class Mine(p.Search):\n{indent(dedent(body).strip(), '    ')}\n")
+    return one_sample_card(folder, path, "mine.py:Mine", **changes)

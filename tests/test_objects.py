@@ -3,13 +3,15 @@ import math
 import awkward as ak
 import numpy as np
 import pytest
+import vector
 from hypothesis import given
 from hypothesis import strategies as st
 
-from briki import BrikiError
+import briki
 from briki import processors as p
 from briki.processors.images import ImageStack
-from briki.processors.lazy import BEHAVIOR
+from briki.processors.vectors import BEHAVIOR, POLAR
+from samples import TTBAR
 
 
 def collection(events):
@@ -57,6 +59,50 @@ def test_an_image_wraps_in_phi_and_includes_its_edges():
     assert lit == {(0, 1, 49, 25): 1, (0, 1, 0, 25): 2, (0, 1, 25, column): 24}
 
 
-def test_a_huge_image_is_refused():
-    with pytest.raises(BrikiError, match="limit"):
-        p.Image(origin=lambda _: (0, 0), channels={"all": list}, grid=(5000, 5000))
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"grid": (5000, 5000)}, "limit"), ({"grid": (50.5, 50)}, "grid"), ({"window": (1, math.nan)}, "window")],
+)
+def test_an_impossible_image_is_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        p.Image(origin=lambda _: (0, 0), channels={"all": list}, **settings)
+
+
+def test_an_image_takes_vectors_nested_lists_and_single_objects():
+    particles = collection([[(1, 0.5, 1), (2, 0.55, 1.2), (4, 0.3, 0.7)], [(8, -1, -3), (16, -1.2, 3.1)]])
+    channels = {
+        "plain": lambda s: [s],
+        "nested": lambda s: ak.singletons(ak.pad_none(s, 4), axis=1),
+        "one by one": lambda s: [ak.pad_none(s, 3)[:, i] for i in range(3)],
+    }
+    image = p.Image(origin=lambda s: s[:, 0] + s[:, 1], channels=channels, window=(0.5, 0.5), grid=(5, 4))
+    dense = ImageStack([image.of(particles)], image.shape).dense(np.arange(2))
+    for event, objects in zip(dense, particles, strict=True):
+        centre = objects[0] + objects[1]
+        places = np.array([objects.eta - centre.eta, p.wrap(objects.phi - centre.phi)])
+        expected = np.histogram2d(*places, (5, 4), [(-0.5, 0.5)] * 2, weights=objects.pt.tolist())[0]
+        assert expected.sum() == ak.sum(objects.pt)
+        np.testing.assert_array_equal(event, [expected] * 3)
+
+
+def test_any_two_objects_add_in_double_precision():
+    events = briki.read_events(TTBAR)
+    events = events[(ak.num(events.Muon) > 0) & (ak.num(events.Jet) > 0)]
+    muon, jet, met = events.Muon[:, 0], events.Jet[:, 0], events.MissingET
+    one, other = (vector.array({key: np.array(o[key], float) for key in POLAR}) for o in (muon, jet))
+    missing = vector.array({key: np.array(met[key], float) for key in ("pt", "phi")})
+    np.testing.assert_allclose((muon + jet).mass, (one + other).mass, rtol=1e-9)
+    np.testing.assert_allclose((jet - muon).pz, (other - one).pz, rtol=1e-9)
+    np.testing.assert_allclose((jet + muon + met).pt, ((one + other).to_xy() + missing).pt, rtol=1e-9)
+    assert (muon + muon).charge.tolist() == (2 * muon.Charge).tolist() == (-2 * muon.pid // 13).tolist()
+
+
+def test_the_functions_take_sums_and_concatenations():
+    events = briki.read_events(TTBAR, 0, 200)
+    mixed = ak.concatenate([events.Electron, events.Jet], axis=1)
+    assert p.within(mixed, 50, 1).phi.tolist() == mixed.phi[(mixed.pt > 50) & (abs(mixed.eta) < 1)].tolist()
+    pairs = np.add(*ak.unzip(ak.combinations(events.Jet, 2)))
+    expected = ak.sort(ak.concatenate([pairs.pt, events.Muon.pt], axis=1), ascending=False)
+    assert ak.almost_equal(p.by_falling_pt(pairs, events.Muon).pt, expected)
+    close = ak.fill_none(events.Jet.delta_r(ak.firsts(pairs)) < 1, [], axis=0)
+    assert ak.num(p.near(events.Jet, ak.firsts(pairs), 1)).tolist() == ak.sum(close, axis=1).tolist()

@@ -36,7 +36,7 @@ def test_every_numeric_leaf_equals_uproot_bit_for_bit(path):
     for name, collection in file.layout.items():
         assert collection.stored_class == branches[name].member("fClonesName")
         readable = [b for b in branches[name].branches if "fBits" not in b.name]
-        numeric = [b.name for b in readable if b.typename[0].islower() or "P4[" in b.name]
+        numeric = [b.name for b in readable if b.typename[0].islower() or "TLorentzVector" in b.typename]
         assert [leaf.branch for leaf in collection.leaves.values()] == numeric
         for key, leaf in collection.leaves.items():
             rows, expected = whole(path), branches[name][leaf.branch].array(array_cache=None)

@@ -287,9 +287,9 @@ def test_a_users_search_runs_on_workers(tmp_path):
     [
         ("self.jets[:, 1]", "self.jest[:, 1]", r"mine.py, line 12: AttributeError.*jest"),
         ("class Cuts(p.Settings):", "class Cuts(p.Settings)", r"mine.py, line 7: SyntaxError"),
-        ("ak.num(s.jets) >= 2", "s.jets.pt > 2", "cut 'two jets'.*True or False for each event"),
+        ("ak.num(s.jets) >= 2", "s.jets.pt > 2", "line 16.*cut 'two jets'.*True or False for each event"),
         ("s.dijet.mass > s.cuts.mass", "s.dijet.mass", "cut 'mass'.*not probabilities"),
-        ('"m", s.dijet.mass', '"m", s.jets.pt', "Feature 'm'.*one number for each event"),
+        ('"m", s.dijet.mass', '"m", s.jets.pt', "line 17.*feature 'm'.*one number for each event"),
         ("class Dijets", "class Dijet", "Did you mean 'Dijet'"),
     ],
 )

@@ -49,7 +49,8 @@ class _Anonymous:
 
 
 @njit(cache=True, inline="always")
-def _word(data: np.ndarray, at: int) -> Any:
+def word(data: np.ndarray, at: int) -> Any:
+    """The big-endian, unsigned four bytes at `at`."""
     i = np.uint64(at)
     one = np.uint64(1)
     return np.int64(
@@ -85,16 +86,16 @@ def take_entries(
         first, count = baskets[basket, 2], baskets[basket, 3]
         offsets = ends[basket] - 4 * (count + 1)
         border = offsets - 4
-        if count < 1 or count > len(payloads) or border < begin or _word(payloads, border) != count + 1:
+        if count < 1 or count > len(payloads) or border < begin or word(payloads, border) != count + 1:
             raise ValueError("a basket does not hold the entries that its branch lists")
-        shift = begin - _word(payloads, offsets)
+        shift = begin - word(payloads, offsets)
         run_start = run_stop = begin
         while wanted < len(entries) and entries[wanted] < first + count:
             local = entries[wanted] - first
             if local < 0:
                 raise ValueError("a branch's baskets are out of order")
-            start = _word(payloads, offsets + 4 * local) + shift
-            stop = _word(payloads, offsets + 4 * local + 4) + shift if local + 1 < count else border
+            start = word(payloads, offsets + 4 * local) + shift
+            stop = word(payloads, offsets + 4 * local + 4) + shift if local + 1 < count else border
             if not run_stop <= start <= stop <= border:
                 raise ValueError("a basket's offsets are out of order")
             if start != run_stop:

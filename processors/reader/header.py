@@ -17,7 +17,10 @@ _HAS_COUNT = 0x40000000
 _NEW_CLASS = 0xFFFFFFFF
 _CLONES_MEMBER = 31
 _FIXED_ARRAY = 20
+_OBJECT = 61
 _OBJECT_ARRAY = 81
+_FOUR_VECTORS = ("Area", "SoftDroppedJet", "SoftDroppedSubJet1", "SoftDroppedSubJet2")
+_REFERENCES = ("Particle", "Particles", "Constituents")
 _NUMBERS = {
     1: "i1",
     2: "i2",
@@ -53,10 +56,11 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Collection:
-    """A top-level branch: the Delphes class stored in it, and its numeric leaves by name."""
+    """A top-level branch: the Delphes class stored in it, and its numeric leaves and references by name."""
 
     stored_class: str
     leaves: dict[str, Leaf]
+    references: dict[str, Leaf]
 
 
 Layout = dict[str, Collection]
@@ -144,23 +148,25 @@ def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tup
 @lru_cache(maxsize=64)
 def _layout(text: bytes) -> Layout:
     layout: Layout = {}
-    leaves: dict[str, Leaf] = {}
+    current = Collection("", {}, {})
     fields = text.split(b"\0")[:-1]
     for row in range(len(fields) // 3):
         name, stored_class = (field.decode(errors="replace") for field in fields[3 * row : 3 * row + 2])
         role, streamer = fields[3 * row + 2]
         code = streamer & 127
         if role == 1:
-            leaves = {}
+            current = Collection(stored_class, {}, {})
             if stored_class:
-                layout.setdefault(name, Collection(stored_class, leaves))  # like ROOT, the first of a name
+                layout.setdefault(name, current)  # like ROOT, the first of a name
         elif role == 3:
             member, _, dimensions = name.rpartition(".")[2].partition("[")
             shape = tuple(int(size) for size in re.findall(r"\d+", dimensions))
             if code < 2 * _FIXED_ARRAY and code % _FIXED_ARRAY in _NUMBERS:
-                leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
-            elif code == _OBJECT_ARRAY and member.endswith("P4"):
-                leaves[member] = Leaf(name, row, np.dtype(float), (*shape, 4), padding=4)
+                current.leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
+            elif (code == _OBJECT_ARRAY and member.endswith("P4")) or (code == _OBJECT and member in _FOUR_VECTORS):
+                current.leaves[member] = Leaf(name, row, np.dtype(float), (*shape, 4), padding=4)
+            elif code == _OBJECT and member in _REFERENCES:
+                current.references[member] = Leaf(name, row, np.dtype(np.uint8), ())
     return {name: collection for name, collection in layout.items() if collection.leaves}
 
 

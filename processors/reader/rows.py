@@ -9,10 +9,16 @@ import numpy as np
 from numba import njit
 
 from briki.errors import BrikiError
+from briki.processors.reader import references
 from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.header import Leaf
 
 # Any leaf gives a collection's counts, so take them from one that is nearly always read anyway.
 _COUNTING_LEAVES = ("PT", "ET", "MET", "Weight", "HT")
+
+# The most objects that one event may have in a collection. Searches pair up the kinds that have a lower limit.
+MOST_OBJECTS = 1_000_000
+MOST_OF_A_CLASS = {"Jet": 2_000, "Electron": 20_000, "Muon": 20_000, "Photon": 20_000}
 
 
 class TooManyRowsError(Exception):
@@ -35,7 +41,7 @@ def _offsets_from_sizes(sizes: np.ndarray, item_bytes: int) -> np.ndarray:
 
 
 @njit(cache=True)
-def _take_lists(offsets: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def take_lists(offsets: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The offsets of the lists at `index`, and where their items were."""
     taken = np.empty(len(index) + 1, np.int64)
     taken[0] = 0
@@ -69,6 +75,7 @@ class Rows:
         self._readers: dict[tuple[str, str], list[Rows]] = {}  # shared by all subsets
         self._offsets: dict[str, np.ndarray] = {}
         self._values: dict[tuple[str, str], np.ndarray] = {}
+        self._references: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]] = {}
         self._items_in: dict[tuple[int, str], np.ndarray] = {}
 
     @classmethod
@@ -131,7 +138,7 @@ class Rows:
         rest = self.take(np.flatnonzero(places < 0))
         places[places < 0] = len(other) + np.arange(len(rest))
         values, theirs = np.concatenate([other._values[key], rest._read(*key)]), other._offsets[key[0]]
-        offsets, items = _take_lists(np.concatenate([theirs, theirs[-1] + rest._offsets[key[0]][1:]]), places)
+        offsets, items = take_lists(np.concatenate([theirs, theirs[-1] + rest._offsets[key[0]][1:]]), places)
         self._offsets.setdefault(key[0], offsets)
         return values.take(items, axis=0)
 
@@ -140,13 +147,32 @@ class Rows:
         for generation, (rows, index) in enumerate(self._ancestors):
             if key in rows._values:
                 if (generation, collection) not in self._items_in:
-                    offsets, self._items_in[generation, collection] = _take_lists(rows._offsets[collection], index)
+                    offsets, self._items_in[generation, collection] = take_lists(rows._offsets[collection], index)
                     self._offsets.setdefault(collection, offsets)
                 return rows._values[key].take(self._items_in[generation, collection], axis=0)
         return None
 
-    def _read(self, collection: str, name: str) -> np.ndarray:
-        leaf, parts = self.layout[collection].leaves[name], list(self.by_file())
+    def references(self, collection: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """For each object of `collection`, where its references `name` start among their numbers; and those."""
+        if (collection, name) not in self._references:
+            leaf = self.layout[collection].references[name]
+            sizes, pieces = self._bytes(leaf)
+            offsets = self.offsets(collection)
+            starts, numbers, bad = references.parse(np.concatenate(pieces), sizes, offsets, name != "Particle")
+            if bad >= 0:
+                raise self._uneven(bad, leaf)
+            self._references[collection, name] = starts, numbers
+        return self._references[collection, name]
+
+    def _uneven(self, row: int, leaf: Leaf) -> BrikiError:
+        return BrikiError(
+            f"{self.locate(row)}: is corrupt, since {leaf.branch} does not have one value for each object. "
+            "Copy or simulate the file again, or take it off the card."
+        )
+
+    def _bytes(self, leaf: Leaf) -> tuple[np.ndarray, list[np.ndarray]]:
+        """How many bytes each event has of a leaf, and all those in pieces."""
+        parts = list(self.by_file())
         expected = sum(file.bytes_per_entry(leaf) * (rows.stop - rows.start) for file, rows in parts)
         if expected > self._leaf_budget and len(self) > 1:
             raise TooManyRowsError(expected / self._leaf_budget)
@@ -155,17 +181,23 @@ class Rows:
         pieces = [np.empty(0, np.uint8)]
         for file, rows in parts:
             pieces += file.read(leaf, self.entry[rows], sizes[rows])
+        return sizes, pieces
 
+    def _read(self, collection: str, name: str) -> np.ndarray:
+        stored_class, leaf = self.layout[collection].stored_class, self.layout[collection].leaves[name]
+        sizes, pieces = self._bytes(leaf)
         shape = (*leaf.shape[:-1], leaf.padding + leaf.shape[-1]) if leaf.padding else leaf.shape
         item_bytes = leaf.dtype.itemsize * math.prod(shape)
+        most = MOST_OF_A_CLASS.get(stored_class, MOST_OBJECTS)
+        if (largest := int(sizes.max(initial=0)) // item_bytes) > most:
+            raise BrikiError(
+                f"{self.locate(int(sizes.argmax()))}: {collection} holds {largest:,} objects, over the limit of "
+                f"{most:,} in one event. Raise its threshold in the Delphes card, or take the file off the card."
+            )
         offsets = _offsets_from_sizes(sizes, item_bytes)
         known = self._offsets.setdefault(collection, offsets)
         if offsets[-1] * item_bytes != sum(map(len, pieces)) or not np.array_equal(known, offsets):
-            row = int(np.argmax(np.diff(known) * item_bytes != sizes))
-            raise BrikiError(
-                f"{self.locate(row)}: is corrupt, since {leaf.branch} does not have one value for each object. "
-                "Copy or simulate the file again, or take it off the card."
-            )
+            raise self._uneven(int(np.argmax(np.diff(known) * item_bytes != sizes)), leaf)
         stored = leaf.dtype.newbyteorder(">")
         values = np.concatenate([piece.view(stored) for piece in pieces], dtype=leaf.dtype).reshape(-1, *shape)
         return np.ascontiguousarray(values[..., leaf.padding :])

@@ -1,7 +1,8 @@
 """Delphes collections as lazy awkward arrays, with vector behaviour chosen by their stored class.
 
 Every numeric leaf is a field under its Delphes name. Lower-case fields (`pt`, `eta`, `phi`, `mass`, `charge`,
-`pid`) carry the behaviour, and `slot` is an object's position in its event as stored.
+`pid`) carry the behaviour, `home` is the collection's position in the file's layout, and `slot` is an object's
+position in its event as stored.
 """
 
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from briki.processors import lazy
 from briki.processors.lazy import Field
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.rows import Rows
+from briki.processors.vectors import BEHAVIOR
 
 _MASSLESS = {"pt": "PT", "eta": "Eta", "phi": "Phi", "mass": None}
 _CHARGED = _MASSLESS | {"charge": "Charge"}
@@ -36,6 +38,8 @@ _VECTORS: dict[str, tuple[str, Mapping[str, str | None]]] = {
 }
 _ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
 _RENAMED = {"E": "StoredE", "M": "StoredM"}  # vector would take these for coordinates
+_LEPTONS = {"Electron": 11, "Muon": 13}
+RECLUSTERED = 4095  # the `home` of jets that are not from the file
 _ROWS, _ROW = "@briki_rows", "_row"
 
 
@@ -74,6 +78,9 @@ def _fields(rows: Rows, name: str) -> tuple[dict[str, Field], str]:
         return {
             key: field._replace(make=partial(_single, rows, name, field)) for key, field in fields.items()
         }, behavior
+    if kind := _LEPTONS.get(stored.stored_class):
+        fields["pid"] = Field(lambda: -kind * _leaf(rows, name, "Charge").astype(np.int32), np.int32)
+    fields["home"] = Field(lambda: np.full(rows.offsets(name)[-1], list(rows.layout).index(name), np.int32), np.int32)
     return fields | {"slot": Field(partial(_slots, rows, name), np.int64)}, behavior
 
 
@@ -93,7 +100,7 @@ def collection(rows: Rows, name: str) -> ak.Array:
     """One collection of these events: a list of objects for each, or one object if its class is single."""
     fields, behavior = _fields(rows, name)
     if rows.layout[name].stored_class in _ONE_PER_EVENT:
-        return ak.Array(lazy.records(fields, len(rows), behavior), behavior=lazy.BEHAVIOR)
+        return ak.Array(lazy.records(fields, len(rows), behavior), behavior=BEHAVIOR)
     return lazy.lists(rows.offsets(name), fields, behavior)
 
 
@@ -107,7 +114,7 @@ def nano_events(rows: Rows, metadata: Mapping[str, Any]) -> ak.Array:
             contents[name] = lazy.unread_lists(len(rows), partial(rows.offsets, name), *_fields(rows, name))
     parameters = {"__record__": "NanoEvents", "metadata": dict(metadata)}
     layout = ak.contents.RecordArray(list(contents.values()), list(contents), len(rows), parameters=parameters)
-    return ak.Array(layout, behavior=base.behavior | lazy.BEHAVIOR, attrs={_ROWS: rows})
+    return ak.Array(layout, behavior=base.behavior | BEHAVIOR, attrs={_ROWS: rows})
 
 
 def read_events(path: str, start: int = 0, stop: int | None = None) -> ak.Array:
