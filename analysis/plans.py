@@ -84,7 +84,7 @@ def _recipes(document: Document, entry: str, settings: NetworkSettings) -> list[
 def _require_inputs(document: Document, entry: str, settings: NetworkSettings, key: str, region: Region) -> None:
     at, kind = ["networks", entry], settings.architecture
     if settings.features is not None:
-        if kind in ("capsnet", "set"):
+        if kind == "capsnet":
             raise document.error([*at, "features"], f"a {kind} network takes no features. Remove them.")
         if settings.inputs and "features" not in settings.inputs:
             raise document.error([*at, "features"], "are not among the inputs. List them there, or remove them.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,11 +16,12 @@ from briki import __version__
 from briki.analysis.card import Card, load_card
 from briki.analysis.examples import TrainingSet, sample_groups
 from briki.analysis.freshness import content_fingerprint, fingerprint
+from briki.analysis.names import safe_name
 from briki.analysis.networks import network_paths, training_paths
 from briki.analysis.plans import Plan
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
-from briki.atomic import owning, replacing
+from briki.atomic import owning, replacing, write_json
 from briki.condor import available_cores, run_tasks
 from briki.errors import BrikiError
 from briki.models.job import Job, Trained, run_job
@@ -62,6 +64,7 @@ class _Training:
     label: str
     plan: Plan
     record: dict[str, Any]
+    notes: Path  # the scan's losses so far
     missing: dict[Any, Path] = field(default_factory=dict)
     scan: dict[Any, float] = field(default_factory=dict)
 
@@ -81,7 +84,14 @@ class _Training:
             "planing": plan.settings.planing and plan.settings.planing.model_dump(),
             "fingerprint": _fingerprint(card, events, plan),
         }
-        training = cls(f"{card.path}: network {plan.stem}", plan, record)
+        training = cls(
+            f"{card.path}: network {plan.stem}", plan, record, output / "networks" / f"{safe_name(plan.stem)}.scan.json"
+        )
+        if (
+            training.notes.exists()
+            and (noted := json.loads(training.notes.read_bytes()))["of"] == record["fingerprint"]
+        ):
+            training.scan = dict(noted["losses"])
         for member, path in training_paths(output, plan).items():
             stored = read_record(str(path), path.read_bytes()) if path.exists() else {}
             if stored.get("fingerprint") == record["fingerprint"]:
@@ -99,7 +109,9 @@ class _Training:
         job = partial(Job, self.label, record_key=METADATA_KEY, threads=threads, code=self.plan.code)
         recipes, splits = self.plan.recipes, cache(data.splits)
         if self.points_left:
-            yield from ((point, job(recipe, splits(0))) for point, recipe in enumerate(recipes))
+            yield from (
+                (point, job(recipe, splits(0))) for point, recipe in enumerate(recipes) if point not in self.scan
+            )
             return
         scanned = set(self.plan.settings.scan)
         scan = [
@@ -109,10 +121,8 @@ class _Training:
         best: Recipe = recipes[min(sorted(self.scan), key=self.scan.__getitem__, default=0)]
         for repeat, fold in self.missing:
             recipe = best.model_copy(update={"seed": best.seed + repeat * self.plan.settings.folds + fold})
-            yield (
-                (repeat, fold),
-                job(recipe, splits(fold), record=self.record | data.record | {"scan": scan, "fold": fold}),
-            )
+            record = self.record | data.record | {"scan": scan, "fold": fold}
+            yield (repeat, fold), job(recipe, splits(fold), record=record, studied=repeat == fold == 0)
 
 
 def _local_workers(events: Store, jobs: int, workers: int | None) -> tuple[int, int | None]:
@@ -150,11 +160,13 @@ def _run(card: Card, events: Store, trainings: list[_Training], workers: int | N
         training, data, number = origin.pop(id(job))
         if job.record is None:
             training.scan[number] = trained.validation_loss
+            write_json(training.notes, {"of": training.record["fingerprint"], "losses": list(training.scan.items())})
             if not training.points_left:
                 enqueue(training, data)
         else:
             with replacing(training.missing[number]) as draft:
                 draft.write_bytes(trained.model)
+            training.notes.unlink(missing_ok=True)  # the network's record has them now
 
     top_up()
     with progress_bar("Training", count) as advance:

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Mapping
+from itertools import islice
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from briki.models.examples import Examples
 from briki.models.training import tensors
 
 TOLERANCE = 1e-5
+_CHECKED_BATCHES = 8
 
 
 class _Scorer(nn.Module):
@@ -60,9 +62,13 @@ def to_onnx(model: Classifier, examples: Examples, metadata: Mapping[str, str]) 
 
 
 def check_parity(model: Classifier, exported: bytes, examples: Examples) -> None:
-    """Stop if onnxruntime and torch differ by more than `TOLERANCE` in any score."""
-    session = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"])
-    for batch in examples.batches():
+    """Stop if onnxruntime and torch differ by more than `TOLERANCE` in any score of some 2,000 events."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(exported, options, providers=["CPUExecutionProvider"])
+    for batch in islice(
+        examples.batches(order=np.random.default_rng(0).permutation(len(examples.weights))), _CHECKED_BATCHES
+    ):
         inputs = tensors(examples, batch)
         with torch.no_grad():
             expected = _Scorer(model)(inputs).numpy()

@@ -12,17 +12,24 @@ from briki.models.training import batch_sums, evaluate, tensors
 
 _MOST_EVENTS = 20_000
 _SHUFFLES = 3
+_WORK = 5e11  # products of a parameter and an event that one measure may take
 
 
 def _layers(model: Classifier) -> list[nn.Linear]:
     return [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
 
 
+def _affordable(model: Classifier, passes: int) -> int:
+    """How many events can go through the network so many times."""
+    return max(1000, int(_WORK / passes / sum(parameter.numel() for parameter in model.parameters())))
+
+
 def learning_speeds(model: Classifier, examples: Examples) -> list[float]:
     """Eq. 9: for each hidden layer, the length of the mean loss's gradient with respect to its biases."""
     model.eval().zero_grad()
-    for batch in examples.batches():
-        (batch_sums(model, examples, batch)[0] / examples.weights.sum()).backward()
+    chosen = np.random.default_rng(0).permutation(len(examples.weights))[: _affordable(model, passes=6)]
+    for batch in examples.batches(order=chosen):
+        (batch_sums(model, examples, batch)[0] / examples.weights[chosen].sum()).backward()
     speeds = [float(layer.bias.grad.norm()) for layer in _layers(model)[:-1] if layer.bias.grad is not None]
     model.zero_grad()
     return speeds
@@ -40,7 +47,9 @@ def first_layer_weights(model: Classifier) -> list[float]:
 def permutation_importance(model: Classifier, examples: Examples) -> list[float]:
     """For each input, how much the mean loss rises when it is shuffled among the events."""
     random = np.random.default_rng(0)
-    chosen = random.permutation(len(examples.weights))[:_MOST_EVENTS]
+    most = _affordable(model, passes=_layers(model)[0].in_features)
+    chosen = random.permutation(len(examples.weights))[: min(most, _MOST_EVENTS)]
+    shuffles = min(most // len(chosen), _SHUFFLES)
     features = examples.inputs["features"](chosen)
     some = Examples({"features": features.__getitem__}, examples.is_signal[chosen], examples.weights[chosen])
 
@@ -50,7 +59,7 @@ def permutation_importance(model: Classifier, examples: Examples) -> list[float]
         return evaluate(model, replace(some, inputs={"features": shuffled.__getitem__}))[0]
 
     intact = evaluate(model, some)[0]
-    return [float(np.mean([loss_without(i) for _ in range(_SHUFFLES)])) - intact for i in range(features.shape[1])]
+    return [float(np.mean([loss_without(i) for _ in range(shuffles)])) - intact for i in range(features.shape[1])]
 
 
 def score_histograms(model: Classifier, examples: Examples) -> dict[str, list[list[float]]]:

@@ -23,7 +23,10 @@ class Splits(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """A training, with a `label` for messages. One with a `record` is exported, with that under `record_key`."""
+    """A training, with a `label` for messages. One with a `record` is exported, with that under `record_key`.
+
+    The record of one that is `studied` also gets what the network learned.
+    """
 
     label: str
     recipe: Recipe
@@ -32,6 +35,7 @@ class Job:
     record: Mapping[str, Any] | None = None
     threads: int | None = None
     code: OwnCode | None = None
+    studied: bool = False
 
 
 class Trained(NamedTuple):
@@ -67,12 +71,13 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
         "best_epoch": best + 1,
         "test_accuracy": accuracy,
         "test_accuracy_error": float(np.sqrt(max(accuracy * (1 - accuracy), 0) / effective)),
-        "scores": {
+    }
+    if job.studied:
+        record["scores"] = {
             "training": insight.score_histograms(model, training),
             "test": insight.score_histograms(model, test),
-        },
-    }
-    if job.recipe.architecture == "dense":
+        }
+    if job.studied and job.recipe.architecture == "dense":
         record["learned"] = {
             "speeds_at_start": insight.learning_speeds(untrained(job.recipe, training), training),
             "speeds_at_end": insight.learning_speeds(model, training),

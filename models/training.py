@@ -74,6 +74,12 @@ def _quick_products() -> Iterator[None]:
         torch.set_float32_matmul_precision(before)
 
 
+def _halved(recipe: Recipe) -> torch.autocast:
+    """Hold the wide networks' layers in half precision, on a processor that has it. The parameters stay single."""
+    wide = recipe.architecture in ("dense", "cnn", "capsnet")
+    return torch.autocast("cpu", torch.bfloat16, enabled=wide and torch.cpu._is_avx512_bf16_supported())
+
+
 def _recent_mean(mean: Tensor, newest: Tensor, count: Tensor | int) -> Tensor:
     """A running mean that spans about the last quarter of the steps."""
     return mean.lerp(newest, 4 / (float(count) + 4)) if mean.is_floating_point() else newest
@@ -104,14 +110,16 @@ def fit(
         with _quick_products():
             for left, batch in reversed(list(enumerate(drawn.batches(recipe.batch_size, order)))):
                 optimiser.zero_grad()
-                sums = batch_sums(model, drawn, batch)
+                with _halved(recipe):
+                    sums = batch_sums(model, drawn, batch)
                 (sums[0] / len(batch)).backward()
                 optimiser.step()
                 totals += sums.tolist()
                 if left % _STEPS_BETWEEN_MEANS == 0:
                     averaged.update_parameters(model)
         loss, accuracy = (totals / drawn.weights[order].sum()).tolist()
-        epoch = Epoch(loss, accuracy, *evaluate(smooth, validation))
+        with _halved(recipe):
+            epoch = Epoch(loss, accuracy, *evaluate(smooth, validation))
         if not math.isfinite(sum(epoch)):
             raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate.")
         if not history or epoch.validation_loss < history[best].validation_loss:

@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 import torch
 
+import briki
 from briki import BrikiError
-from briki.models import insight
+from briki.models import insight, training
 from briki.models.architectures.layered import Layered
 from briki.models.examples import Examples
 from briki.models.export import check_parity, to_onnx
 from briki.models.recipe import Recipe
 from briki.models.training import evaluate, fit, untrained
+from briki.processors.scoring import read_record
+from samples import demo_card
 
 
 def examples(events, seed, shift=1.0):
@@ -32,7 +35,7 @@ def test_the_epoch_of_lowest_validation_loss_is_kept():
     model, history = fit(recipe, examples(60, 1), validation)
     losses = [epoch.validation_loss for epoch in history]
     assert len(losses) == np.argmin(losses) + 16
-    assert evaluate(model, validation)[0] == pytest.approx(min(losses))
+    assert evaluate(model, validation)[0] == pytest.approx(min(losses), rel=1e-3)  # half precision
     assert min(losses) < 0.6 < losses[-1]
     assert fit(recipe, examples(60, 1), validation)[1] == history
 
@@ -92,3 +95,24 @@ def test_importances_find_the_one_input_that_matters():
     assert (sum(weights), np.argmax(weights)) == (pytest.approx(1), 2)
     assert rises[2] > 0.5
     assert np.abs(np.delete(rises, 2)).max() < 0.02
+
+
+def test_an_interrupted_scan_resumes(tmp_path, monkeypatch):
+    entry = {"architecture": "dense", "feature_layers": [4], "epochs": 1, "scan": {"batch_size": [100, 200, 300]}}
+    card, fit, sizes = demo_card(tmp_path, networks={"n": entry}), training.fit, []
+
+    def interrupted_once(recipe, *rest):
+        sizes.append(recipe.batch_size)
+        if len(sizes) == 3:
+            raise KeyboardInterrupt
+        return fit(recipe, *rest)
+
+    monkeypatch.setattr(training, "fit", interrupted_once)
+    briki.select(card, tmp_path, workers=1)
+    with pytest.raises(KeyboardInterrupt):
+        briki.train(card, tmp_path, workers=1)
+    (path,) = briki.train(card, tmp_path, workers=1)["n"]
+    scan = read_record(str(path), path.read_bytes())["scan"]
+    assert [point["batch_size"] for point in scan] == [100, 200, 300]
+    assert sizes == [100, 200, 300, 300, min(scan, key=lambda point: point["validation_loss"])["batch_size"]]
+    assert list(path.parent.iterdir()) == [path]

@@ -6,6 +6,7 @@ from typing import Any
 
 import awkward as ak
 import numpy as np
+from pydantic import Field
 
 from briki import processors as p
 
@@ -18,6 +19,11 @@ _DENSE = {
     "batch_size": 1000,
     "learning_rate": 1e-3,
     "weight_decay": 0,
+}
+_WITHOUT_THE_W = {
+    "missing pT": p.Histogram(
+        lambda s: s.met.pt, 30, (0, 300), "GeV", without="missing pT and W transverse mass", marks="met"
+    )
 }
 
 
@@ -34,12 +40,15 @@ class TtbarResonance(p.Search):
 
     class Cuts(p.Settings):
         lepton_pt: p.GeV = 30
+        b_jets: int = Field(default=1, ge=0, le=4)  # among the resolved region's leading four
         met: p.GeV = 20
         met_plus_mtw: p.GeV = 60
         top_lepton_dphi: float = 2.3
         jet_top_dr: float = 1.5
         jet_lepton_dr: float = 1.5
         most_selected_jets: int = 1  # with more, the hardest is used
+        w_mass: p.GeV = Field(default=80.4, gt=0)
+        top_mass: p.GeV = Field(default=173, gt=0)
 
     @cached_property
     def lepton(self) -> Any:
@@ -96,7 +105,8 @@ class TtbarResonance(p.Search):
         return features
 
     def resolved_all(self) -> list[p.Feature]:
-        leptonic, hadronic = p.assign_tops(self.lepton, p.neutrinos(self.lepton, self.met), self.four_jets)
+        roots = p.neutrinos(self.lepton, self.met, self.cuts.w_mass)
+        leptonic, hadronic = p.assign_tops(self.lepton, roots, self.four_jets, self.cuts.w_mass, self.cuts.top_mass)
         return self.resolved_low_level + self.top_pair(leptonic, hadronic, 2500)
 
     @cached_property
@@ -111,7 +121,7 @@ class TtbarResonance(p.Search):
 
     def boosted_all(self) -> list[p.Feature]:
         jet, top = (p.leading_momenta(jets, 1)[:, 0] for jets in (self.selected_jets, self.top_jets))
-        leptonic = p.neutrinos(self.lepton, self.met)[:, 0] + self.lepton.to_xyzt() + jet.to_xyzt()
+        leptonic = p.neutrinos(self.lepton, self.met, self.cuts.w_mass)[:, 0] + self.lepton.to_xyzt() + jet.to_xyzt()
         shapes = [p.Feature(tau, p.leading(self.top_jets, 1, tau)[:, 0], (0, 1)) for tau in ("tau21", "tau32")]
         mass = p.Feature("top_mass", top.mass, (0, 400), "GeV")
         return [*self.boosted_low_level, *self.top_pair(leptonic, top, 6000), mass, *shapes]
@@ -122,9 +132,20 @@ class TtbarResonance(p.Search):
                 "one lepton": one_lepton,
                 "missing pT and W transverse mass": leptonic_w,
                 "four jets": lambda s: ak.num(s.jets) >= 4,
-                "a b-tag among the leading four": lambda s: s.b_tags(tagged=1, among_leading=4),
+                "a b-tag among the leading four": lambda s: s.b_tags(tagged=s.cuts.b_jets, among_leading=4),
             },
             features={"low-level": lambda s: s.resolved_low_level, "all": resolved_all},
+            histograms=_WITHOUT_THE_W
+            | {
+                "jets": p.Histogram(lambda s: ak.num(s.jets), 10, (-0.5, 9.5), without="four jets", marks=3.5),
+                "b-tags": p.Histogram(
+                    lambda s: ak.sum(s.jets.btag[:, :4], axis=1),
+                    5,
+                    (-0.5, 4.5),
+                    without="a b-tag among the leading four",
+                    marks=0.5,
+                ),
+            },
             objects=p.USUAL_OBJECTS,
             yields_to=["boosted"],
             shown=["lepton_pt", "lepton_eta", "met", "j1_pt", "j1_eta", *_HIGH_LEVEL],
@@ -137,6 +158,12 @@ class TtbarResonance(p.Search):
                 "one selected jet": one_selected_jet,
             },
             features={"low-level": lambda s: s.boosted_low_level, "all": boosted_all},
+            histograms=_WITHOUT_THE_W
+            | {
+                "selected jets": p.Histogram(
+                    lambda s: ak.num(s.selected_jets), 4, (-0.5, 3.5), without="one selected jet"
+                )
+            },
             objects=p.USUAL_OBJECTS | {"top jet": lambda s: s.top_jets},
             shown=[
                 "lepton_pt",

@@ -1,4 +1,4 @@
-"""A network over all of an event's objects, which ignores their order and the event's overall azimuth.
+"""A network over all of an event's objects, which ignores their order, the overall azimuth and which beam is which.
 
 Each pair of objects is described by its mass, kT, momentum sharing and angles. Those descriptions are added up
 into each object, and then steer rounds of attention between the objects.
@@ -15,7 +15,7 @@ _PAIR_WIDTH = 32
 
 
 def _singles(pt: Tensor, eta: Tensor, mass: Tensor) -> Tensor:
-    return torch.stack([torch.log1p(pt), pt, eta, eta.abs(), torch.log1p(mass)], dim=-1)
+    return torch.stack([torch.log1p(pt), pt, eta.abs(), torch.log1p(mass)], dim=-1)
 
 
 def _pairs(pt: Tensor, eta: Tensor, phi: Tensor, mass: Tensor) -> Tensor:
@@ -45,34 +45,38 @@ class _Attention(nn.Module):
 
 
 class SetNetwork(Classifier):
-    """Takes `objects` as events × objects × (kind, pT, η, φ, mass), padded with zeros, and perhaps a `condition`."""
+    """Takes `objects` as events × objects × (kind, pT, η, φ, mass), padded with zeros.
+
+    Any `features` and `condition` describe the whole event, and are told to every object and to the head.
+    """
 
     def __init__(self, shapes: Shapes, recipe: Recipe) -> None:
         super().__init__()
-        width, conditions = recipe.width or 48, shapes.get("condition", [0])[0]
-        self.single_scale, self.pair_scale = Standardised(5), Standardised(6)
-        self.condition_scale = Standardised(conditions) if conditions else None
-        self.embed = Dense(5 + MOST_KINDS + conditions, [width])
+        width, shared = recipe.width or 48, {key: shapes[key][0] for key in ("features", "condition") if key in shapes}
+        self.single_scale, self.pair_scale = Standardised(4), Standardised(6)
+        self.shared_scales = nn.ModuleDict({key: Standardised(size) for key, size in shared.items()})
+        self.embed = Dense(4 + MOST_KINDS + sum(shared.values()), [width])
         self.ends, self.between = nn.Linear(width, 2 * _PAIR_WIDTH, bias=False), nn.Linear(6, _PAIR_WIDTH)
         self.pair = Dense(_PAIR_WIDTH, [_PAIR_WIDTH])
         self.gather, self.steer = nn.Linear(_PAIR_WIDTH, width), nn.Linear(_PAIR_WIDTH, _HEADS)
         self.rounds = nn.ModuleList(_Attention(width, recipe.dropout) for _ in range(recipe.depth))
         self.norm = nn.LayerNorm(width)
-        self.head = Dense(2 * width, (width,) if recipe.head_layers is None else recipe.head_layers, recipe.dropout)
+        layers = (width,) if recipe.head_layers is None else recipe.head_layers
+        self.head = Dense(2 * width + sum(shared.values()), layers, recipe.dropout)
         self.output = nn.Linear(self.head.width, 1)
 
     def prepare(self, **inputs: Tensor) -> tuple[Tensor, ...]:
         kind, pt, eta, phi, mass = inputs["objects"].unbind(dim=-1)
         real, mass = kind > 0, mass.clamp(min=0)
         kinds = kind[..., None] == torch.arange(1, MOST_KINDS + 1, device=kind.device, dtype=kind.dtype)
+        shared = [scale(inputs[key]) for key, scale in self.shared_scales.items()]
         singles = [self.single_scale(_singles(pt, eta, mass), real), kinds.to(pt)]
-        if self.condition_scale:
-            singles.append(self.condition_scale(inputs["condition"])[:, None] + torch.zeros_like(pt[..., None]))
+        singles += [values[:, None] + torch.zeros_like(pt[..., None]) for values in shared]
         pairs = self.pair_scale(_pairs(pt, eta, phi, mass), real[:, :, None] & real[:, None])
-        return torch.cat(singles, dim=-1), pairs, real.to(pt)
+        return torch.cat(singles, dim=-1), pairs, real.to(pt), *shared
 
     def forward(self, **inputs: Tensor) -> Tensor:
-        singles, pairs, real = self.prepare(**inputs)
+        singles, pairs, real, *shared = self.prepare(**inputs)
         count = real.sum(dim=1, keepdim=True).clamp(min=1)
         objects = self.embed(singles)
         own, other = self.ends(objects).chunk(2, dim=-1)
@@ -82,4 +86,4 @@ class SetNetwork(Classifier):
         for one_round in self.rounds:
             objects = one_round(objects, bias)
         total = (self.norm(objects) * real[..., None]).sum(dim=1)
-        return self.output(self.head(torch.cat([total / count, total / 10], dim=1)))[:, 0]
+        return self.output(self.head(torch.cat([total / count, total / 10, *shared], dim=1)))[:, 0]
