@@ -58,11 +58,13 @@ class ShownCutflow(dict[str, dict[str, list[dict[str, Any]]]]):
         return dict, (dict(self),)
 
     def _repr_html_(self) -> str:
+        from briki.analysis.n_minus_one import open_n_minus_one
         from briki.analysis.report.selection import region_section
 
         card, events = self._card, self._events
         if card and events and _is_stored(events):
-            return as_html(region_section(card, events, region, rows) for region, rows in self.items())
+            more = open_n_minus_one(card, events.root.parent)
+            return as_html(region_section(card, events, region, rows, more) for region, rows in self.items())
         return as_html(_yields(self))
 
 

@@ -1,6 +1,10 @@
+import re
+from pathlib import Path
+
 import pytest
 
 import briki
+from briki.analysis.inputs import find_files
 from briki.units import femtobarns, inverse_femtobarns
 
 CARD = """\
@@ -26,13 +30,38 @@ def load(folder, text, encoding="utf-8"):
 
 
 @pytest.mark.parametrize(
-    "text", ["3 ab^-1", "3 ab⁻¹", "3/ab", "3000 fb-1", "3e3 /fb", "3000 ifb", "3\u00a0ab^{-1}", "3e6 pb−1"]
+    "text",
+    [
+        "3 ab^-1",
+        "3 ab⁻¹",
+        "3/ab",
+        "3000 fb-1",
+        "3e3 /fb",
+        "3000 ifb",
+        "3\u00a0ab^{-1}",
+        "3e6 pb−1",
+        "3 1/ab",
+        "3×10³ fb⁻¹",
+        "3 ab–1",
+    ],
 )
 def test_luminosities(text):
     assert inverse_femtobarns(text) == pytest.approx(3000)
 
 
-@pytest.mark.parametrize("text", ["11.7 fb", "1.17e-2 pb", "11.7fb", "11700 ab", ".0117 pb"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "11.7 fb",
+        "1.17e-2 pb",
+        "11.7fb",
+        "11700 ab",
+        ".0117 pb",
+        "1.17 x 10^-2 pb",
+        "1.17×10⁻² pb",
+        r"1.17\times10^{4} ab",
+    ],
+)
 def test_cross_sections(text):
     assert femtobarns(text) == pytest.approx(11.7)
 
@@ -40,6 +69,33 @@ def test_cross_sections(text):
 @pytest.mark.parametrize(("newline", "encoding"), [("\r\n", "utf-8"), ("\n", "utf-8-sig"), ("\r\n", "utf-16")])
 def test_cards_as_editors_save_them(newline, encoding, tmp_path):
     assert load(tmp_path, CARD.replace("\n", newline), encoding) == load(tmp_path, CARD)
+
+
+def test_a_raised_digit_is_a_power():
+    assert femtobarns("10³ fb") == 1000
+    with pytest.raises(ValueError, match="does not fit"):
+        femtobarns("2³ fb")
+
+
+def test_a_card_pasted_from_a_web_page(tmp_path):
+    assert load(tmp_path, CARD.replace(" ", "\u00a0").replace("\n", "\u00a0\n")) == load(tmp_path, CARD)
+
+
+def test_paths_with_spaces_accents_and_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    paths = [tmp_path / "home/mes données/tt [1].root", tmp_path / "été 2024/a b.root"]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        path.touch()
+    card = load(
+        tmp_path, CARD.replace("tttt/*.root", "~/mes données/*.root").replace("a.root, b.root", "été 2024/a b.root")
+    )
+    assert [Path(file.path).resolve() for name in card.samples for file in find_files(card, name)] == paths
+
+
+def test_every_empty_value_is_named_at_once(tmp_path):
+    with pytest.raises(briki.BrikiError, match=r"line 2: luminosity: has no value. Fill it in, and lines 6, 9 too"):
+        load(tmp_path, re.sub(r"[\d.]+ /?fb", "", CARD))
 
 
 @pytest.mark.parametrize("name", ["400", "no", "1e3", "null", "t t̄ + V"])
@@ -77,7 +133,13 @@ def test_equal_signals_add_and_anchors_work(tmp_path):
         ("0.042", "0,042", "line 10: .*decimal point"),
         ("0.042", "4.2", "line 10: .*less than or equal to 1"),
         ("0.042", "nan", "line 10: .*finite"),
-        ("{mass: 400}", "{mass: 400,5}", "line 11: samples.spp.signal.5: has no value"),
+        ("{mass: 400}", "{mass: 400,5}", "line 11: samples.spp.signal.mass: .*'400,5'.*decimal point"),
+        ("b_tag: stored", "b_tag: {b: 0,8, c: 0,8}", "line 13: objects.b_tag.b: .*decimal point"),
+        ("11.7 fb", "11.7 +- 0.2 fb", "line 6: .*the value alone"),
+        ("3000 /fb", "3 000 /fb", "line 2: luminosity"),
+        ("luminosity: ", "luminosity:", "line 2: .*no space after it"),
+        ("cross_section: 4.96", "cross_section = 4.96", "line 9: .*= for a colon"),
+        ("search", "```yaml\nsearch", "line 1: .*not part of a card"),
         (" {mass: 400}", "", "line 11: samples.spp.signal: has no value"),
         ("{mass: 400}", "true", "line 11: samples.spp.signal: should be a mapping"),
         ("luminosity", "lumi", "line 2: lumi: unknown key"),
@@ -100,7 +162,7 @@ def test_equal_signals_add_and_anchors_work(tmp_path):
             "networks.n.epochs: has no effect",
         ),
         ("tttt/*.root", "*.root", "line 5: not valid YAML.*quotes"),
-        ("  b_tag", "\tb_tag", "line 13: not valid YAML"),
+        ("  b_tag", "\tb_tag", "line 13: not valid YAML.*tab"),
         (CARD, "", "holds no settings"),
         (CARD, "a: &a [*a]", "without end"),
         (CARD, "#" * 5_000_000, "over the limit"),

@@ -4,6 +4,7 @@ import csv
 import html
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -155,3 +156,14 @@ def test_training_against_test_agrees_with_scipy(shift):
     counts = [np.histogram(part, 100, (0, 1))[0] for part in scores]
     found = agreement(np.array([2 * counts[0], 4 * counts[0]]), np.array([counts[1], counts[1]]))
     assert found == pytest.approx(ks_2samp(*scores, method="asymp").pvalue, rel=0.15)
+
+
+def test_results_show_in_a_notebook_and_are_plain_otherwise(awkward_run):
+    _, outcome = awkward_run
+    for result, words in ((outcome, "Expected limits"), (outcome.cutflow, "Mean images"), (outcome.report, "Seeds")):
+        shown = result._repr_html_()
+        assert all(part in shown for part in (words, "<table", "<img", "&lt;script&gt;"))
+        assert not re.search("<html|<script|href=", shown)
+    assert outcome.report.parent._repr_html_() is None
+    copy = pickle.loads(pickle.dumps(outcome))
+    assert (type(copy.cutflow), type(copy.limits), copy) == (dict, list, outcome)

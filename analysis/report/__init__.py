@@ -7,6 +7,7 @@ from briki.analysis.card import Card, load_card
 from briki.analysis.channels import discriminants
 from briki.analysis.display import ShownReport
 from briki.analysis.limits import Limit, compute_limits
+from briki.analysis.n_minus_one import open_n_minus_one
 from briki.analysis.networks import load_network
 from briki.analysis.report.exports import write_files
 from briki.analysis.report.figures import styled
@@ -52,8 +53,10 @@ def report(card: str | Path | Card, output: str | Path, limits: list[Limit] | No
         if scores and sources:
             sections.append(networks_section(card, scores, records, sources, limits or []))
         if events:
+            n_minus_one = open_n_minus_one(card, output)
             sections += [
-                region_section(card, events, region, rows) for region, rows in cutflow_of(card, events).items()
+                region_section(card, events, region, rows, n_minus_one)
+                for region, rows in cutflow_of(card, events).items()
             ]
         sections += [samples_section(card, store), provenance_section(card, output, store, records)]
         notes = [f"Left out: {gap}" for gap in gaps]

@@ -36,9 +36,10 @@ def _summary(records: Mapping[str, Sequence[Record]]) -> TextTable:
         recipe, planing = first["recipe"], first["planing"]
         window = planing and f"{'flat' if planing['flatten'] else 'window'} in {planing['variable']}"
         accuracy = 100 * float(np.mean([record["test_accuracy"] for record in records[name]]))
+        features = first["feature_set"] or (first["features"] and f"{len(first['features'])} features")
         words = [
             name,
-            " + ".join(filter(None, [first["feature_set"], *first["channels"]])),
+            " + ".join(filter(None, [features, *first["channels"]])),
             window or "",
             _layers(recipe),
         ]
@@ -120,7 +121,7 @@ def _add_comparisons(section: Section, sources: Sequence[Discriminant], limits: 
         section.figure(
             f"ROC {title}",
             _roc(title, curves),
-            "ROC curves on test events." + " A dot is the counting limit's cut." * counted,
+            "ROC curves, from events that were not trained on." + " A dot is the counting limit's cut." * counted,
         )
         if counted:
             section.figure(
@@ -209,7 +210,13 @@ def _details(card: Card, scores: Store, name: str, record: Record, limits: Seque
     ]
     cuts = [lim.counting.score_cut for lim in own if lim.counting and lim.signal in (s for s, _ in plan.signals)]
     cut = cuts[0] if cuts else None
-    caption = "Scores of test events, scaled to the whole yield." + " The dashed line is the counting cut." * bool(cut)
+    caption = "Scores of all events." if plan.settings.unseen else "Scores of test events, scaled to the whole yield."
+    caption += " The dashed line is the counting cut." * bool(cut)
+    if not record.get("recipe"):
+        section.note(
+            "This network was made elsewhere, so briki cannot know what it was trained on. "
+            "If that was any of these events, its limits are too good."
+        )
     section.figure("scores", _scores(card, scores, name, cut), caption)
     if any(other.stem == plan.stem for other in takewhile(lambda other: other is not plan, card.networks.values())):
         return section  # a conditioned network, whose training has been shown

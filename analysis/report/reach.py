@@ -159,7 +159,8 @@ def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
         ]
         explanation.append(f"The CLs fit includes {', '.join(sources)}.")
     if "counting" in settings.methods:
-        explanation.append("S and B are the yields after the cut on the score. Counting includes no systematic error.")
+        cuts = "the cut on the score" if card.networks else "all cuts"
+        explanation.append(f"S and B are the yields after {cuts}. Counting includes no systematic error.")
     if "binned" in settings.methods:
         reading = "in each bin" if settings.correlation == "per-bin" else "on its normalisation"
         explanation.append(f"The χ² fit gives the background an error of {settings.background_error:.0%} {reading}.")

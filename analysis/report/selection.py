@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from briki.analysis.card import Card
 from briki.analysis.crossings import axes_for
 from briki.analysis.events import Events
+from briki.analysis.histograms import distributions
 from briki.analysis.report.figures import (
     SMALL,
     Sums,
@@ -26,6 +27,8 @@ from briki.analysis.report.page import Section
 from briki.analysis.store import Store
 from briki.analysis.summary import feature_histograms
 from briki.analysis.tables import TextTable, cutflow_table, describe, number, with_error
+from briki.processors.n_minus_one import has_n_minus_one
+from briki.processors.search import ALL_EVENTS
 
 _SHOWN_BY_DEFAULT = 12
 _MOST_SIGNALS = 4
@@ -72,6 +75,27 @@ def distributions_section(card: Card, events: Store, region: str) -> Section:
             card, region, {sample: found[name] for sample, found in histograms.items()}.__getitem__, 2
         )
         section.figure(name, figure, name)
+    return section
+
+
+def _declared_section(title: str, stem: str, card: Card, store: Store, region: str) -> Section:
+    """The histograms that the search declares, from the store of selected events or that of N−1 distributions."""
+    section = Section(title, stem)
+    found = {sample: distributions(store, region, sample) for sample in card.samples_in(region)}
+    for name, (first, after, without, marks) in next(iter(found.values())).items():
+        figure = _distribution(card, region, {sample: own[name].histogram for sample, own in found.items()}.__getitem__)
+        axes, widths = figure.axes[0], first.axes[0].widths
+        for mark in marks:
+            if first.axes[0].edges[0] <= mark <= first.axes[0].edges[-1]:
+                axes.axvline(mark, color="black", linestyle="--", linewidth=1)
+        axes.set_ylabel("expected entries" + " in each bin" * (not np.allclose(widths, widths[0])))
+        if without:
+            when = f"with all cuts but {' and '.join(f'“{cut}”' for cut in without)}"
+        else:
+            when = (
+                "after all cuts" if after is None else "before any cut" if after == ALL_EVENTS else f"after “{after}”"
+            )
+        section.figure(name, figure, f"{name}, {when}.")
     return section
 
 
@@ -124,7 +148,9 @@ def add_cutflow(section: Section, cutflow: Cutflows) -> Section:
     return more
 
 
-def region_section(card: Card, events: Store, region: str, cutflow: Cutflows) -> Section:
+def region_section(
+    card: Card, events: Store, region: str, cutflow: Cutflows, n_minus_one: Store | None = None
+) -> Section:
     """One region's cutflow, distributions and mean images."""
     section = Section(f"Selection in {region}", region)
     rows = [
@@ -141,6 +167,11 @@ def region_section(card: Card, events: Store, region: str, cutflow: Cutflows) ->
     title = "After all cuts, with branching fractions and filters in the efficiency"
     add_cutflow(section, cutflow).table("after all cuts", title, table)
     section.section(distributions_section(card, events, region))
+    section.section(_declared_section("The search's own histograms", "histogram", card, events, region))
+    if n_minus_one:
+        section.section(_declared_section("N−1 distributions", "n-1", card, n_minus_one, region))
+    elif has_n_minus_one(card.regions[region]):
+        section.text("N−1 distributions cost a second pass over the files. Ask for them with --n-minus-one.")
     if card.regions[region].image:
         section.section(_images_section(card, events, region, cutflow))
     return section

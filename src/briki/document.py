@@ -1,5 +1,6 @@
 """YAML as users type it, validated into settings, with errors that give the file, line and key."""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,29 @@ MAX_VALUES = 500_000
 
 T = TypeVar("T")
 Keys = Sequence[str | int]
+
+# What makes a line invalid as YAML, and what to do about it.
+_SLIPS = {
+    r"^ *\t": "it is indented with a tab. Use spaces.",
+    r"^\s*```": "``` is not part of a card. Remove that line.",
+    r"^\s*[\w-]+:[^\s:]": "its colon has no space after it. Add one.",
+    r"^\s*\w+ *=": "it has = for a colon. Write 'key: value'.",
+    r"[:,\[-] *\*[^\w]": "a value starts with *. Put quotes around it.",
+}
+_PASTED_SPACES = re.compile(r"(?m)(?:^|(?<=[:,-]))[ \u00a0\u202f]+|(?<![ \u00a0\u202f])[ \u00a0\u202f]++(?=#|\r?$)")
+
+
+def _syntax_error(path: Path, text: str, error: yaml.MarkedYAMLError) -> BrikiError:
+    """YAML often notices a slip only in the next line, so that before is looked at too."""
+    place, lines = error.problem_mark.line if error.problem_mark else 0, text.splitlines()
+    for number in range(max(0, place - 1), min(place + 1, len(lines))):
+        for slip, remedy in _SLIPS.items():
+            if re.search(slip, lines[number].partition(" #")[0]) and not lines[number].lstrip().startswith("#"):
+                return BrikiError(f"{path}, line {number + 1}: not valid YAML, since {remedy}")
+    return BrikiError(
+        f"{path}, line {place + 1}: not valid YAML ({error.problem}). Indent the keys of a block equally, "
+        "close each bracket, and put quotes around values that start with * or contain ': '."
+    )
 
 
 def read_text(path: Path) -> str:
@@ -44,19 +68,18 @@ class Document:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[tuple[str | int, ...], int] = {}
+        text = _PASTED_SPACES.sub(
+            lambda spaces: " " * len(spaces[0]), read_text(path)
+        )  # web pages and PDFs have others
         try:
-            root = yaml.compose(read_text(path), yaml.SafeLoader)
+            root = yaml.compose(text, yaml.SafeLoader)
             if not isinstance(root, yaml.MappingNode):
                 raise BrikiError(f"{path}: holds no settings. Write one 'key: value' on each line.")
             self.content: dict[str, Any] = self._convert(root, ())
         except RecursionError:
             raise BrikiError(f"{path}: nested without end. Remove the alias that refers to itself.") from None
         except yaml.MarkedYAMLError as error:
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            raise BrikiError(
-                f"{path}{line}: not valid YAML ({error.problem}). Indent with spaces, "
-                "and put quotes around values that start with * or contain ': '."
-            ) from None
+            raise _syntax_error(path, text, error) from None
 
     def _convert(self, node: yaml.Node, keys: tuple[str | int, ...]) -> Any:
         self._lines.setdefault(keys, node.start_mark.line + 1)
@@ -68,9 +91,15 @@ class Document:
             return None if node.value and node.tag.endswith(":null") else node.value
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
-        for key, value in node.value:
+        for place, (key, value) in enumerate(node.value):
             name = str(key.value)
             self._lines[*keys, name] = key.start_mark.line + 1
+            if place and node.flow_style and name[:1].isdigit() and value.value == "":
+                earlier, number = node.value[place - 1]
+                raise self.error(
+                    (*keys, str(earlier.value)),
+                    f"the comma in '{str(number.value)[:40]},{name}' ends the value. Write a decimal point.",
+                )
             if name in own:
                 raise self.error((*keys, name), "this key appears twice. Rename or remove one.")
             own[name] = self._convert(value, (*keys, name))
@@ -81,10 +110,12 @@ class Document:
             inherited = parent | inherited
         return inherited | own
 
+    def _line(self, keys: Keys) -> int | None:
+        return next((self._lines[*keys[:n]] for n in range(len(keys), 0, -1) if tuple(keys[:n]) in self._lines), None)
+
     def error(self, keys: Keys, message: str) -> BrikiError:
         """An error about the value at `keys`, with the line of its nearest written parent."""
-        written = next(tuple(keys[:n]) for n in range(len(keys), -1, -1) if tuple(keys[:n]) in self._lines)
-        line = f", line {self._lines[written]}" if written else ""
+        line = f", line {number}" if (number := self._line(keys)) else ""
         where = f"{'.'.join(map(str, keys))}: " if keys else ""
         return BrikiError(f"{self.path}{line}: {where}{message}")
 
@@ -98,13 +129,16 @@ class Document:
         try:
             return TypeAdapter(kind).validate_python(value)
         except ValidationError as failure:
-            problem = failure.errors()[0]
+            problem, *others = failure.errors()
         keys = [*at, *(key for key in problem["loc"] if key != "[key]")]
         cause = problem.get("ctx", {}).get("error")
         if isinstance(cause, UnknownKeyError):
             keys.append(cause.key)
         if problem["input"] == "":
-            message = "has no value. Fill it in, or remove the line."
+            empty = {self._line([*at, *other["loc"]]) for other in others if other["input"] == ""} - {self._line(keys)}
+            lines = [str(line) for line in sorted(filter(None, empty))]
+            rest = f", and line{'s' * (len(lines) > 1)} {', '.join(lines[:20])}{' and more' * (len(lines) > 20)} too"
+            message = f"has no value. Fill it in{rest * bool(lines)}."
         elif cause is not None:
             message = str(cause)
         elif problem["type"] == "missing":

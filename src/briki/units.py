@@ -5,20 +5,34 @@ import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 _FEMTOBARNS = {"zb": 1e-6, "ab": 1e-3, "fb": 1.0, "pb": 1e3, "nb": 1e6, "ub": 1e9, "μb": 1e9, "mb": 1e12}
 _LUMINOSITIES = {
     spelling.format(unit): 1 / size
     for unit, size in _FEMTOBARNS.items()
-    for spelling in ("/{}", "{}-1", "{}^-1", "{}^{{-1}}", "{}^(-1)", "{}**-1", "i{}", "inv{}")
+    for spelling in ("/{}", "1/{}", "{}-1", "{}^-1", "{}^{{-1}}", "{}^(-1)", "{}**-1", "i{}", "inv{}")
 }
 _ENERGIES = {"": 1.0, "MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
-_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_QUANTITY = re.compile(rf"({_NUMBER})\s*(.*)")
+_POWER_OF_TEN = re.compile(r"^(?:([\d.]+) *(?:[x×*·]|\\times|\\cdot) *)?10 *(?:\^|\*\*)[{(]?([-+]?\d+)[})]?")
+
+
+def _plain(given: Any) -> str:
+    """Text with raised digits and powers of ten as a keyboard has them.
+
+    >>> _plain("1.17 × 10⁻² pb"), _plain("10^3 fb⁻¹")
+    ('1.17e-2 pb', '1e3 fb^-1')
+    """
+    text = (
+        unicodedata.normalize("NFKC", re.sub("[⁺⁻⁰¹²³⁴-⁹]+", r"^\g<0>", str(given))).replace("−", "-").replace("–", "-")
+    )
+    return _POWER_OF_TEN.sub(lambda match: f"{match[1] or 1}e{match[2]}", text.strip())
 
 
 def _parse(given: Any, units: dict[str, float], example: str) -> float:
-    text = unicodedata.normalize("NFKC", str(given)).replace("−", "-").strip()
+    text = _plain(given)
     if re.search(r"\d,\d", text):
         raise ValueError(f"the comma in {given!r} is ambiguous. Use a decimal point only, as in '{example}'.")
     match = _QUANTITY.fullmatch(text)
@@ -26,6 +40,8 @@ def _parse(given: Any, units: dict[str, float], example: str) -> float:
         raise ValueError(f"{given!r} is not a number with a unit. Write it like '{example}'.")
     unit = match[2].replace(" ", "")
     if unit not in units:
+        if unit.startswith(("±", "+-", "+/-")):
+            raise ValueError(f"{given!r} has an error with it. Write the value alone, like '{example}'.")
         cause = f"has the unit {match[2]!r}, which does not fit here" if unit else "has no unit"
         raise ValueError(f"{given!r} {cause}. Write it like '{example}'.")
     return float(match[1]) * units[unit]
@@ -58,6 +74,23 @@ def gev(given: Any) -> float:
     return _parse(given, _ENERGIES, "25.5 GeV")
 
 
-CrossSection = Annotated[float, BeforeValidator(femtobarns), Field(gt=0)]
-Luminosity = Annotated[float, BeforeValidator(inverse_femtobarns), Field(gt=0)]
+def share(given: Any) -> Any:
+    """A percentage, ratio or product as a plain number. Anything else is left as it is.
+
+    >>> share("4.2%"), share("1/4"), share("2 * 0.5 × 3/4"), share("half")
+    (0.042, 0.25, 0.75, 'half')
+    """
+    total = 1.0
+    for factor in re.split("[*×x]", _plain(given)) if isinstance(given, str) else [""]:
+        match = re.fullmatch(rf" *({_NUMBER}) *(?:(%)|/ *({_NUMBER}))? *", factor)
+        if not match or not (divisor := 100 if match[2] else float(match[3] or 1)):
+            return given
+        total *= float(match[1]) / divisor
+    return float(f"{total:.15g}")
+
+
+_WITH_A_UNIT = WithJsonSchema({"type": "string", "pattern": "[0-9].*[bB]"})
+
+CrossSection = Annotated[float, BeforeValidator(femtobarns), Field(gt=0), _WITH_A_UNIT]
+Luminosity = Annotated[float, BeforeValidator(inverse_femtobarns), Field(gt=0), _WITH_A_UNIT]
 GeV = Annotated[float, BeforeValidator(gev), Field(ge=0)]
