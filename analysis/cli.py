@@ -1,5 +1,6 @@
 """The command line. Each command calls the function of its name and prints the result."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 import typer
 
 import briki
+from briki.errors import LeftToJobsError
 
 app = typer.Typer(
     help="From Delphes files to discovery and exclusion limits, with one card and one command.",
@@ -17,10 +19,19 @@ app = typer.Typer(
 )
 
 CardPath = Annotated[Path, typer.Argument(metavar="CARD", help="The YAML card.", show_default=False)]
-Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")]
+Output = Annotated[str, typer.Option("--output", "-o", metavar="DIR", help="The output folder, or its URL.")]
 Workers = Annotated[
-    int | None, typer.Option(metavar="N", help="Local worker processes. By default, as many as pay off.")
+    int | None, typer.Option(metavar="N", help="Local processes (as many as pay off), or a cluster's most workers.")
 ]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="htcondor, htcondor-jobs, htcondor-submit-file, coffea-casa, a scheduler's address, a cluster's class, "
+        "or a YAML file of its settings.",
+    ),
+]
+SkipBadFiles = Annotated[bool, typer.Option("--skip-bad-files", help="Leave out, and list, files that cannot be read.")]
 TaskSize = Annotated[int | None, typer.Option(metavar="EVENTS", help="Events in each task.")]
 
 
@@ -52,29 +63,50 @@ def demo(
 
 
 @app.command()
-def run(card: CardPath, output: Output, workers: Workers = None, task_size: TaskSize = None) -> None:
+def run(
+    card: CardPath,
+    output: Output,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    task_size: TaskSize = None,
+    skip_bad_files: SkipBadFiles = False,
+) -> None:
     """Run every stage that is out of date."""
     from briki.analysis.terminal import print_outcome
 
-    print_outcome(briki.run(card, output, workers=workers, task_size=task_size))
+    print_outcome(
+        briki.run(card, output, workers=workers, cluster=cluster, task_size=task_size, skip_bad_files=skip_bad_files)
+    )
 
 
 @app.command()
-def select(card: CardPath, output: Output, workers: Workers = None, task_size: TaskSize = None) -> None:
+def select(
+    card: CardPath,
+    output: Output,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    task_size: TaskSize = None,
+    skip_bad_files: SkipBadFiles = False,
+) -> None:
     """Select events: cutflow, histograms and the event store."""
     from briki.analysis.terminal import print_cutflow
 
-    print_cutflow(briki.select(card, output, workers=workers, task_size=task_size))
+    print_cutflow(
+        briki.select(card, output, workers=workers, cluster=cluster, task_size=task_size, skip_bad_files=skip_bad_files)
+    )
 
 
 @app.command()
 def train(
     card: CardPath,
     output: Output,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Cores to train on.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="Cores to train on, or a cluster's most workers.")
+    ] = None,
+    cluster: Cluster = None,
 ) -> None:
     """Train the card's networks on the event store, and export them to ONNX."""
-    for paths in briki.train(card, output, workers=workers).values():
+    for paths in briki.train(card, output, workers=workers, cluster=cluster).values():
         typer.echo("\n".join(map(str, paths)))
 
 
@@ -86,10 +118,22 @@ def score(
         bool, typer.Option("--from-store", help="Score the event store, not the ROOT files.")
     ] = False,
     workers: Workers = None,
+    cluster: Cluster = None,
     task_size: TaskSize = None,
+    skip_bad_files: SkipBadFiles = False,
 ) -> None:
     """Score the events that the networks did not train on."""
-    typer.echo(briki.score(card, output, from_store=from_store, workers=workers, task_size=task_size))
+    typer.echo(
+        briki.score(
+            card,
+            output,
+            from_store=from_store,
+            workers=workers,
+            cluster=cluster,
+            task_size=task_size,
+            skip_bad_files=skip_bad_files,
+        )
+    )
 
 
 @app.command()
@@ -110,16 +154,28 @@ def report(card: CardPath, output: Output) -> None:
 def simulate(
     definitions: Annotated[str, typer.Argument(help="A YAML file of samples, or the name of a built-in campaign.")],
     output: Output,
-    workers: Annotated[int | None, typer.Option(metavar="N", help="Local worker processes.")] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
 ) -> None:
     """Simulate samples with MadGraph, Pythia and Delphes, and write the card that lists them."""
-    typer.echo(briki.simulate(definitions, output, workers=workers))
+    typer.echo(briki.simulate(definitions, output, workers=workers, cluster=cluster))
+
+
+def _stop(number: int, _: object) -> None:
+    """End as on Ctrl-C, so that workers and batch jobs are removed."""
+    sys.exit(128 + number)
 
 
 def main() -> None:
     """Run a command. A user's mistake, a full disk or a forbidden path ends with status 2 and a message."""
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_DFL:  # and not ignored, as under nohup
+            signal.signal(ending, _stop)
     try:
         app(prog_name="briki")
+    except LeftToJobsError as handover:
+        typer.echo(handover)
+        return
     except briki.BrikiError as error:
         message = str(error)
     except OSError as error:

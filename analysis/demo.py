@@ -6,10 +6,12 @@ from briki.analysis.run import Outcome, run
 from briki.analysis.train import require_torch
 from briki.atomic import owning, replacing
 from briki.errors import BrikiError
+from briki.mirror import accepting_urls
 
 DATA = Path(__file__).with_name("demo_data")
 
 
+@accepting_urls
 def demo(output: str | Path, *, train: bool = False, workers: int | None = None) -> Outcome:
     """Copy the demo's card and files into the folder `output`, and run it. With `train`, train a new network."""
     output = Path(output).expanduser()

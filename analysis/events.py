@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from briki.analysis.store import Store
 from briki.errors import BrikiError, nearest
+from briki.mirror import readable
 from briki.processors.images import ImageStack, image_shape
 from briki.processors.particles import ObjectLists
 from briki.processors.table import IMAGE, OBJECTS, WEIGHT, feature_matrix, object_lists, sparse_images
@@ -139,7 +140,7 @@ class Events:
 
 
 def load_events(output: str | Path, region: str, sample: str) -> Events:
-    """The events of a sample that `briki select` stored in the folder `output`."""
-    store = Store.open(Path(output).expanduser() / "events", "select")
+    """The events of a sample that `briki select` stored in the folder or URL `output`."""
+    store = Store.open(readable(output) / "events", "select")
     store.record(region, str(sample))
     return Events(store, region, str(sample))

@@ -10,7 +10,10 @@ from briki import __version__
 from briki.analysis.card import Card
 from briki.analysis.inputs import find_files
 from briki.analysis.store import INDEX, Index, SampleRecord, Store
+from briki.condor.shipment import code_version
 from briki.errors import MissingInputError, OutOfDateError
+from briki.processors.selection import SearchProcessor
+from briki.urls import public
 
 Outputs = Mapping[str, list[str]]
 
@@ -52,6 +55,15 @@ def new_index(card: Card, samples: dict[str, SampleRecord], networks: Mapping[st
     )
 
 
+def piece_key(card: Card, sample: str, processor: SearchProcessor, networks: Mapping[str, str]) -> str:
+    """A hash of all that a sample's results depend on, apart from its files. `networks` has each one's identity."""
+    setup = card.setup_for(sample)
+    variations = {name: variation.model_dump(mode="json") for name, variation in setup.variations.items()}
+    used = {name: networks[name] for name in getattr(processor, "networks", ())}
+    code = [code_version(), type(processor).__name__, _search(card)]
+    return fingerprint([code, card.definitions(), setup.isolation_chosen, processor.regions, variations, used])
+
+
 def _changes(card: Card, index: Index, outputs: Outputs, need_files: bool) -> Iterator[str]:
     if index.search != _search(card):
         yield "the search has changed"
@@ -66,16 +78,20 @@ def _changes(card: Card, index: Index, outputs: Outputs, need_files: bool) -> It
             if record.variations.get(name) != variation.model_dump(mode="json")
         ]:
             yield f"systematics.{lacking[0]} is new or has changed"
-        elif record.patterns != card.samples[sample].files:
+        elif record.patterns != tuple(map(public, card.samples[sample].files)):
             yield f"samples.{sample}.files has changed"
+        elif record.left_out and need_files:
+            yield f"{record.left_out[0].file} was left out"
         else:
             try:
-                now = {(file.name, file.bytes, file.modified_ns) for file in find_files(card, sample)}
+                found = find_files(card, sample, lenient=bool(record.left_out), urls=need_files)
             except MissingInputError as error:
                 if need_files:
                     yield str(error)
                 continue
-            then = {(file.name, file.bytes, file.modified_ns) for file in record.files}
+            left_out = {file.file for file in record.left_out}
+            now = {(file.name, file.bytes, file.stamp) for file in found if file.name not in left_out}
+            then = {(file.name, file.bytes, file.stamp) for file in record.files}
             if changed := (now ^ then if need_files else now - then):
                 yield f"{min(changed)[0]} is new or has changed"
 

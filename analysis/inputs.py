@@ -1,78 +1,102 @@
-"""Finding a sample's files, and cutting them into tasks without counting their entries."""
+"""Finding a sample's files, with what shows whether each has changed."""
 
 import glob
+import hashlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import time
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from briki.analysis.card import Card
 from briki.errors import BrikiError, MissingInputError
-from briki.processors.reader.file import DelphesFile, is_url
-from briki.processors.tasks import Span
+from briki.processors import tasks
+from briki.processors.reader.remote import concurrently
+from briki.processors.tasks import Input
+from briki.urls import filesystem, is_url, public, stamp
 
-END = 2**62
-_FILES_PER_TASK = 200
-
-
-@dataclass(frozen=True)
-class Input:
-    """A file: where it is, its `name` relative to the card, and the size and time that show a change."""
-
-    path: str
-    name: str
-    bytes: int = 0
-    modified_ns: int = 0
+_FILES_TRIED = 20
 
 
-def _matches(card: Card, sample: str, pattern: str) -> list[Input]:
-    if is_url(pattern):
-        return [Input(pattern, pattern)]
+def _local(card: Card, where: str, pattern: str, lenient: bool) -> list[Input]:
     folder, path = card.locate("."), card.locate(pattern)
     relative = os.path.relpath(path, folder) if pattern.startswith("~/") else pattern
-    where = f"{card.path}: samples.{sample}.files"
     if path.is_dir():
         raise BrikiError(f"{where}: {path} is a folder. Name its files, as in '{Path(pattern) / '*.root'}'.")
+    is_glob = bool(set(pattern) & set("*?["))
     names = [relative] if path.exists() else sorted(glob.glob(relative, root_dir=folder, recursive=True))  # noqa: PTH207
-    if not names:
-        cause = "matches no file" if set(pattern) & set("*?[") else "does not exist"
+    if not names and (is_glob or not lenient):
+        cause = "matches no file" if is_glob else "does not exist"
         raise MissingInputError(f"{where}: {path} {cause}. Check the path, which is relative to the card.")
-    found = []
-    for name in names:
+    found, base = [], str(folder)
+    for name in names or [relative]:
+        file = os.path.join(base, name)  # noqa: PTH118, since a Path for each of many files is slow
         try:
-            status = (folder / name).stat()
+            status = os.stat(file)  # noqa: PTH116
+            found.append(Input(file, name, status.st_size, str(status.st_mtime_ns)))
         except OSError as error:
-            raise MissingInputError(
-                f"{where}: {folder / name} cannot be opened ({error.strerror}). Mend or remove it."
-            ) from None
-        found.append(Input(str(folder / name), name, status.st_size, status.st_mtime_ns))
+            if not lenient:
+                raise MissingInputError(
+                    f"{where}: {file} cannot be opened ({error.strerror}). Mend or remove it."
+                ) from None
+            found.append(Input(file, name))
     return found
 
 
-def find_files(card: Card, sample: str) -> list[Input]:
-    """A sample's files, in the card's order and by name within a glob."""
-    return [file for pattern in card.samples[sample].files for file in _matches(card, sample, pattern)]
+def _described(url: str, info: dict[str, Any]) -> Input:
+    if not (changed := stamp(info)):  # a ROOT file starts with its UUID and its end
+        system, path = filesystem(url)
+        changed = hashlib.sha256(system.cat_file(path, 0, 512)).hexdigest()[:16]
+    return Input(url, public(url), info["size"] or 0, changed)
 
 
-def estimate_entries(files: Sequence[Input]) -> list[int]:
-    """Each file's entries, guessed from its size and the first file's header. Only speed depends on this."""
-    first = DelphesFile(files[0].path)
-    return [max(1, round(first.entries * (file.bytes or first.bytes) / first.bytes)) for file in files]
+def _ask_server(url: str) -> list[Input]:
+    system, path = filesystem(url)
+    address, mark, query = url.partition("?")
+    if "*" not in address:
+        return [_described(url, system.info(path))]
+    matches = sorted(system.glob(path.partition("?")[0], detail=True).items())
+    urls = {system.unstrip_protocol(name) + mark + query: info for name, info in matches}
+    return [_described(url, info if info.get("size") else system.info(url)) for url, info in urls.items()]
 
 
-def group_spans(spans: Iterable[Span], entries: Sequence[int], size: int) -> Iterator[list[Span]]:
-    """Cover the spans, in order, with groups of about `size` events, given each file's estimated `entries`."""
-    group: list[Span] = []
-    events = 0
-    for span in spans:
-        expected = max(1, (entries[span.number] if span.stop == END else span.stop) - span.start)
-        pieces = -(-expected // size)
-        starts = [span.start + piece * expected // pieces for piece in range(pieces)]
-        for start, stop in zip(starts, [*starts[1:], span.stop], strict=True):
-            if group and (events + expected // pieces > size or len(group) == _FILES_PER_TASK):
-                yield group
-                group, events = [], 0
-            group.append(span._replace(start=start, stop=stop))
-            events += expected // pieces
-    if group:
-        yield group
+def _remote(where: str, lenient: bool, url: str) -> list[Input]:
+    is_glob = "*" in url.partition("?")[0]
+    for failures in range(tasks.RETRIES + 1):
+        try:
+            if found := _ask_server(url):
+                return found
+            raise MissingInputError(f"{where}: {public(url)} matches no file. Check the URL.")
+        except BrikiError:
+            raise
+        except Exception as error:  # each transport has exceptions of its own
+            cause = str(error.__cause__ or error).strip().replace(url, public(url)) or type(error).__name__
+            if "no such file" in cause.lower() or cause.startswith("404"):
+                break
+            time.sleep(tasks.FIRST_DELAY * 2**failures * (failures < tasks.RETRIES))
+    if lenient and not is_glob:
+        return [Input(url, public(url))]
+    raise MissingInputError(f"{where}: {public(url)} cannot be opened ({cause}). Check the URL and the server.")
+
+
+def find_files(card: Card, sample: str, *, lenient: bool = False, urls: bool = True) -> list[Input]:
+    """A sample's files, in the card's order and by name within a glob.
+
+    With `lenient`, a named file that is not there is listed too. Without `urls`, no server is asked.
+    """
+    where, patterns = f"{card.path}: samples.{sample}.files", card.samples[sample].files
+    wanted = [pattern for pattern in patterns if urls and is_url(pattern)]
+    answers = dict(zip(wanted, concurrently(partial(_remote, where, lenient), wanted), strict=True))
+    return [
+        file
+        for pattern in patterns
+        for file in (answers.get(pattern, []) if is_url(pattern) else _local(card, where, pattern, lenient))
+    ]
+
+
+def first_readable(card: Card, sample: str) -> Input:
+    """The first of a sample's first files that opens. If none does, opening the one returned says why."""
+    files = [file for file in find_files(card, sample, lenient=True) if file.stamp][:_FILES_TRIED] or find_files(
+        card, sample
+    )
+    return next((file for file in files if not isinstance(tasks.open_input(file), BrikiError)), files[0])

@@ -22,6 +22,7 @@ from briki.analysis.select import open_events
 from briki.analysis.store import Store
 from briki.analysis.summary import RESULTS_FORMAT
 from briki.atomic import owning, write_json
+from briki.mirror import accepting_urls
 
 Result = TypeVar("Result", Counting, Cls, BinnedFit, Fit)
 
@@ -129,6 +130,7 @@ def limits_of(card: Card, output: Path, with_workspaces: bool = False) -> list[L
     return compute_limits(card, scores, events, output if with_workspaces else None)
 
 
+@accepting_urls
 def limits(card: str | Path | Card, output: str | Path) -> list[Limit]:
     """Set expected limits from the folder `output`, and replace `limits.json` and the workspaces there.
 

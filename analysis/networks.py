@@ -8,7 +8,7 @@ from typing import Any
 from briki.analysis.card import Card
 from briki.analysis.examples import input_record
 from briki.analysis.freshness import differences
-from briki.analysis.inputs import find_files
+from briki.analysis.inputs import first_readable
 from briki.analysis.names import safe_name
 from briki.analysis.plans import Plan
 from briki.analysis.select import open_events
@@ -39,7 +39,7 @@ def network_paths(card: Card, output: Path, name: str) -> list[Path]:
 
 def columns_from_files(card: Card, region: str) -> dict[str, Any]:
     """A region's features and image, found by running it on no events."""
-    nothing = read_events(find_files(card, card.samples_in(region)[0])[0].path, 0, 0)
+    nothing = read_events(first_readable(card, card.samples_in(region)[0]).path, 0, 0)
     (tally,) = SelectProcessor(card.setup, [region]).process(nothing).values()
     return tally.outputs[region].columns
 

@@ -18,7 +18,9 @@ from briki.analysis.store import Store
 from briki.analysis.summary import Cutflow, cutflow_of, publish
 from briki.analysis.train import require_torch, train
 from briki.atomic import owning
+from briki.condor import Cluster, Pool
 from briki.errors import BrikiError, OutOfDateError
+from briki.mirror import accepting_urls
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,37 +53,39 @@ def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
     return scores
 
 
+@accepting_urls
 def run(
     card: str | Path | Card,
     output: str | Path,
     *,
     workers: int | None = None,
     client: Client | None = None,
+    cluster: Cluster | Pool | None = None,
     task_size: int | None = None,
+    skip_bad_files: bool = False,
 ) -> Outcome:
-    """Bring the folder `output` up to date with the card. `workers`, `client` and `task_size` are as for `select`.
+    """Bring the folder `output` up to date with the card. The options are as for `select`.
 
     The ROOT files are read at most once, and not at all if only cross sections or the luminosity changed.
     """
     card, output = load_card(card), Path(output).expanduser()
     card.require_hypotheses()
-    for name, plan in card.networks.items():  # fail before the long stages
-        if plan.settings.file:
-            load_network(card, output, name)
-        elif client is None and not all(path.exists() for path in network_paths(card, output, name)):
-            require_torch()
-
-    with owning(output):
+    with owning(output), Pool.of(output, workers, client, cluster) as pool:
+        for name, plan in card.networks.items():  # fail before the long stages
+            if plan.settings.file:
+                load_network(card, output, name)
+            elif not all(path.exists() for path in network_paths(card, output, name)):
+                require_torch(pool)
         if not is_current(card, output / "events", "select", selected_outputs(card)):
-            select(card, output, workers=workers, client=client, task_size=task_size)
+            select(card, output, cluster=pool, task_size=task_size, skip_bad_files=skip_bad_files)
         events = open_events(card, output)
         if card.networks:
-            train(card, output, workers=workers, client=client)
+            train(card, output, cluster=pool)
         scores = _current_scores(card, output, events) if card.networks else None
         if scores or not card.networks:
             publish(card, output, events, scores)
         else:
-            score(card, output, from_store=True)
+            score(card, output, from_store=True, cluster=pool)
         try:
             results = limits(card, output)
         except BrikiError:

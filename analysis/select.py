@@ -12,6 +12,8 @@ from briki.analysis.scan import Resources, scan
 from briki.analysis.store import Store
 from briki.analysis.summary import Cutflow, publish
 from briki.atomic import owning
+from briki.condor import Cluster, Pool
+from briki.mirror import accepting_urls
 from briki.processors.selection import SelectProcessor
 
 if TYPE_CHECKING:
@@ -28,22 +30,26 @@ def open_events(card: Card, output: Path) -> Store:
     return open_matching(card, output / "events", "select", selected_outputs(card))
 
 
+@accepting_urls
 def select(
     card: str | Path | Card,
     output: str | Path,
     *,
     workers: int | None = None,
     client: Client | None = None,
+    cluster: Cluster | Pool | None = None,
     task_size: int | None = None,
+    skip_bad_files: bool = False,
 ) -> Cutflow:
     """Select the card's events into the folder `output`, and return the cutflow.
 
-    Tasks of about `task_size` events run on `client`, or else on `workers` local processes.
+    Tasks of about `task_size` events run on `client`, on the `cluster` that is named, or else on `workers` local
+    processes. Entries that `output` already has results for are not read again.
     """
     card, output = load_card(card), Path(output).expanduser()
     processors = {
         sample: SelectProcessor(card.setup_for(sample), regions) for sample, regions in selected_outputs(card).items()
     }
-    with owning(output):
-        events = scan(card, processors, output / "events", Resources(workers, client, task_size), "Selecting")
+    with owning(output), Pool.of(output, workers, client, cluster) as pool:
+        events = scan(card, processors, output / "events", Resources(pool, task_size, skip_bad_files), "Selecting")
         return ShownCutflow(publish(card, output, events), card, events)

@@ -21,18 +21,26 @@ from briki.errors import BrikiError, OutOfDateError, nearest
 STORE_FORMAT = 1
 INDEX = "index.json"
 HISTOGRAMS = "_histograms.npy"  # Parquet readers pass over names that start with _
+PIECES = "_pieces"
 
 WeightSums = tuple[int, float, float]
 
 
 class FileRecord(BaseModel, frozen=True):
-    """A file that was read. `name` is relative to the card."""
+    """A file that was read. `name` is relative to the card, and `stamp` changes when the file does."""
 
     name: str
     bytes: int
-    modified_ns: int
+    stamp: str
     uuid: str
     entries: int
+
+
+class LeftOut(BaseModel, frozen=True):
+    """A file that could not be read, and so counts nowhere."""
+
+    file: str
+    reason: str
 
 
 class OutputRecord(BaseModel, frozen=True):
@@ -48,6 +56,7 @@ class SampleRecord(BaseModel, frozen=True):
 
     patterns: tuple[str, ...]
     files: list[FileRecord]
+    left_out: list[LeftOut] = []
     total: WeightSums
     expected_events: float
     outputs: dict[str, OutputRecord]
@@ -74,6 +83,26 @@ class Index(BaseModel, frozen=True):
 def part_folder(root: Path, output: str, sample: str) -> Path:
     """Where a sample's parts for one region or network lie."""
     return root / safe_name(output) / safe_name(sample)
+
+
+def work_folder(root: Path) -> Path:
+    """Where finished tasks wait until the store at `root` is made."""
+    return root.with_name(f".{root.name}.work")
+
+
+def part_identity(name: str) -> str:
+    """What stays of a part's name when the files before it change. Parts with one identity are equal."""
+    return name.rpartition("-")[2].removesuffix(".parquet")
+
+
+def read_part(path: Path, columns: Sequence[str] | None = None, content: bytes | None = None) -> pa.Table:
+    """Columns of the part at `path`, or of its `content`, with their checksums verified."""
+    try:
+        source = pa.OSFile(str(path)) if content is None else pa.BufferReader(content)
+        with pq.ParquetFile(source, page_checksum_verification=True) as file:
+            return file.read(columns and list(dict.fromkeys(columns)), use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise BrikiError(f"{path}: is missing or damaged. Restore it, or run the stage that wrote it again.") from error
 
 
 def require_replaceable(root: Path) -> None:
@@ -138,15 +167,7 @@ class Store:
     def parts(self, output: str, sample: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Each part in turn, so in file and entry order."""
         for name in self.record(output, sample).parts:
-            path = part_folder(self.root, output, sample) / name
-            try:
-                with pq.ParquetFile(pa.OSFile(str(path)), page_checksum_verification=True) as file:
-                    table = file.read(columns and list(dict.fromkeys(columns)), use_threads=False)
-            except (OSError, pa.ArrowException) as error:
-                raise BrikiError(
-                    f"{path}: is missing or damaged. Restore it, or run the stage that wrote it again."
-                ) from error
-            yield table
+            yield read_part(part_folder(self.root, output, sample) / name, columns)
 
     def column(self, output: str, sample: str, name: str, dtype: Any) -> np.ndarray:
         """One column of all parts."""

@@ -108,6 +108,12 @@ def publish(card: Card, output: Path, events: Store | None, scores: Store | None
         name: card.samples[name].model_dump(mode="json") | {"files": [file.model_dump() for file in record.files]}
         for name, record in read.index.samples.items()
     }
+    left_out = {
+        (name, file.file): {"sample": name} | file.model_dump()
+        for store in filter(None, (scores, events))
+        for name, record in store.index.samples.items()
+        for file in record.left_out
+    }
     manifest = {
         "formats": {"results": RESULTS_FORMAT, "stores": STORE_FORMAT, "networks": NETWORK_FORMAT},
         "versions": {"briki": __version__} | {name: version(name) for name in _LIBRARIES},
@@ -117,7 +123,7 @@ def publish(card: Card, output: Path, events: Store | None, scores: Store | None
         "systematics": {name: s.model_dump(mode="json", exclude_none=True) for name, s in card.systematics.items()},
         "samples": samples,
         "networks": scores.index.networks if scores else {},
-        "files_left_out": [],
+        "files_left_out": list(left_out.values()),
     }
     write_json(output / "manifest.json", manifest)
     return cutflow

@@ -22,22 +22,29 @@ from briki.analysis.plans import Plan
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
 from briki.atomic import owning, replacing, write_json
-from briki.condor import available_cores, run_tasks
+from briki.condor import Cluster, Pool, available_cores
 from briki.errors import BrikiError
+from briki.mirror import accepting_urls
 from briki.models.job import Job, Trained, run_job
 from briki.models.recipe import Recipe
 from briki.processors.scoring import METADATA_KEY, NETWORK_FORMAT, read_record
+from briki.processors.tasks import MODULES
 from briki.progress import progress_bar
 
 if TYPE_CHECKING:
     from distributed import Client
 
+_EXTRA = ("torch", "onnx", "onnxscript")
 _LARGE_STORE = 500e6  # bytes
 
 
-def require_torch() -> None:
-    """Stop if the `train` extra is not installed."""
-    if missing := [name for name in ("torch", "onnx", "onnxscript") if find_spec(name) is None]:
+def require_torch(pool: Pool | None = None) -> None:
+    """Stop if the `train` extra is not installed where the trainings would run."""
+    if pool and pool.remote and not pool.by_hand:
+        pool.prove(
+            [*_EXTRA, *MODULES, "onnxruntime"], remedy=", or run 'briki train' on this machine, without a cluster"
+        )
+    elif missing := [name for name in _EXTRA if find_spec(name) is None]:
         raise BrikiError(
             f"Training needs {', '.join(missing)}. Install briki with its 'train' extra (in a clone: "
             "pip install '.[train]'), or give the card a trained network: 'networks: {NAME: {file: PATH}}'."
@@ -138,10 +145,10 @@ def _local_workers(events: Store, jobs: int, workers: int | None) -> tuple[int, 
     return processes, max(1, cores // max(1, processes))
 
 
-def _run(card: Card, events: Store, trainings: list[_Training], workers: int | None, client: Client | None) -> None:
+def _run(card: Card, events: Store, trainings: list[_Training], pool: Pool) -> None:
     """Run the trainings' jobs. A network's events are loaded only when its turn is near."""
     count = sum(training.points_left + len(training.missing) for training in trainings)
-    processes, threads = (1, None) if client else _local_workers(events, count, workers)
+    processes, threads = (1, None) if pool.remote else _local_workers(events, count, pool.workers)
     waiting = deque(trainings)
     queue: deque[Job] = deque()
     origin: dict[int, tuple[_Training, TrainingSet, Any]] = {}
@@ -152,7 +159,7 @@ def _run(card: Card, events: Store, trainings: list[_Training], workers: int | N
             queue.append(job)
 
     def top_up() -> None:
-        while waiting and len(queue) < (sum(client.nthreads().values()) + 1 if client else processes):
+        while waiting and len(queue) < (pool.threads + 1 if pool.remote else processes):
             training = waiting.popleft()
             enqueue(training, TrainingSet(card, events, training.plan))
 
@@ -170,32 +177,37 @@ def _run(card: Card, events: Store, trainings: list[_Training], workers: int | N
 
     top_up()
     with progress_bar("Training", count) as advance:
-        here = processes == 1 and client is None
+        here = processes == 1 and not pool.remote
 
         def watched(job: Job) -> Trained:
             return run_job(job, lambda: advance(1 / job.recipe.epochs))
 
-        with closing(run_tasks(watched if here else run_job, queue, processes, client)) as results:
-            for job, trained in results:
-                finish(job, trained)
+        with closing(pool.run("networks", watched if here else run_job, queue, processes, bulky=True)) as results:
+            for job, result in results:
+                finish(job, trained := Trained(*result))
                 advance(1 - here * trained.epochs / job.recipe.epochs)
                 top_up()
 
 
+@accepting_urls
 def train(
-    card: str | Path | Card, output: str | Path, *, workers: int | None = None, client: Client | None = None
+    card: str | Path | Card,
+    output: str | Path,
+    *,
+    workers: int | None = None,
+    client: Client | None = None,
+    cluster: Cluster | Pool | None = None,
 ) -> dict[str, list[Path]]:
     """Train the card's networks that are missing or out of date, and return the files of each network.
 
-    Points of a scan and repeated trainings run on `client`, or else on `workers` cores.
+    Points of a scan and repeated trainings run on `client`, on the `cluster` that is named, or else on `workers` cores.
     """
     card, output = load_card(card), Path(output).expanduser()
     card.require_networks()
-    with owning(output):
+    with owning(output), Pool.of(output, workers, client, cluster) as pool:
         events = open_events(card, output)
         own = {plan.stem: plan for plan in card.networks.values() if not plan.settings.file}.values()
         if trainings := [t for plan in own if (t := _Training.of(card, output, events, plan)).missing]:
-            if client is None:
-                require_torch()
-            _run(card, events, trainings, workers, client)
+            require_torch(pool)
+            _run(card, events, trainings, Pool(output, None, None, None) if pool.by_hand else pool)
     return {plan.stem: network_paths(card, output, name) for name, plan in card.networks.items()}

@@ -1,6 +1,7 @@
-"""Dask clients, and running tasks on them. Knows no physics."""
+"""Where tasks run: in this process, on Dask workers or as HTCondor jobs. Knows no physics."""
 
-from briki.condor.local import available_cores, local_client
-from briki.condor.tasks import run_tasks
+from briki.condor.choice import Cluster
+from briki.condor.local import available_cores
+from briki.condor.pool import Pool
 
-__all__ = ["available_cores", "local_client", "run_tasks"]
+__all__ = ["Cluster", "Pool", "available_cores"]

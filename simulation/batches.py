@@ -5,16 +5,19 @@ import json
 import os
 import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from briki.atomic import replacing, write_json
+from briki.delivery import Delivery
 from briki.errors import BrikiError
 from briki.simulation import lhe, madgraph, madspin
 from briki.simulation.definitions import Recipe, Sample
 from briki.simulation.programs import failure
 from briki.simulation.shower import OUTPUT, Tallies, detect, shower
-from briki.simulation.tools import Tools, plain_path
+from briki.simulation.tools import Tools, plain_path, prepare_tools
 
 # Both generators take seeds up to 9e8. The modulus is prime, so a sample's seeds never repeat.
 # MadGraph adds a channel's number to the seed, so neighbours are kept far apart.
@@ -52,20 +55,26 @@ def batch_seed(name: str, seed: int, first: int) -> int:
     return 1 + (start + first * _STRIDE) % _SEEDS
 
 
+def user_files(recipe: Recipe) -> dict[str, str]:
+    """The user's files and folders that a recipe names, by their keys."""
+    named = {key: getattr(recipe, key) for key in ("lhe", "hepmc", "detector", "model")}
+    return {key: str(path) for key, path in named.items() if path and Path(path).is_absolute()}
+
+
 def _identity(recipe: Recipe) -> dict[str, object]:
     """The recipe, with the user's files known by their content, so that they may be moved."""
     identity = recipe.model_dump(mode="json")
-    for key in ("lhe", "hepmc", "detector", "model"):
-        if identity[key] and (path := Path(identity[key])).is_absolute():
-            files = [path] if path.is_file() else []
-            if key == "model":
-                folder = path.parent if files else path
-                files += sorted([*folder.glob("*.py"), *folder.glob("restrict_default.dat")])
-            digest = hashlib.sha256()
-            for file in files:
-                with file.open("rb") as stream:
-                    digest.update(hashlib.file_digest(stream, "sha256").digest())
-            identity[key] = digest.hexdigest()
+    for key, name in user_files(recipe).items():
+        path = Path(name)
+        files = [path] if path.is_file() else []
+        if key == "model":
+            folder = path.parent if files else path
+            files += sorted([*folder.glob("*.py"), *folder.glob("restrict_default.dat")])
+        digest = hashlib.sha256()
+        for file in files:
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        identity[key] = digest.hexdigest()
     return identity
 
 
@@ -152,3 +161,16 @@ def run_batch(tools: Tools, batch: Batch) -> None:
     seconds = _core_seconds() - started
     made = Record(batch.first, batch.events, batch.seed, seconds, cross_section, tallies, batch.identity)
     write_json(record, asdict(made))
+
+
+def deliver_batch(given: Mapping[str, Path | None], delivery: Delivery, batch: Batch) -> dict[str, Any]:
+    """Make one batch in the samples' folder, or where that cannot be seen, return its files."""
+    tools = prepare_tools(**given)
+    if delivery.is_direct():
+        run_batch(tools, batch)
+        return {"files": {}}
+    name = batch.path.relative_to(delivery.folder)
+    with tempfile.TemporaryDirectory(prefix="briki-") as folder:
+        run_batch(tools, replace(batch, path=folder / name))
+        made = [name.with_suffix(suffix) for suffix in (".log", ".root", ".json")]
+        return {"files": delivery.send({str(file): folder / file for file in made})}

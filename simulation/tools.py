@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from briki.atomic import owning, replacing
+from briki.atomic import cache_folder, owning, replacing
 from briki.errors import BrikiError
 from briki.progress import progress_bar
 from briki.simulation.programs import run_program
@@ -63,8 +63,7 @@ def plain_path(path: Path, variable: str) -> Path:
 
 def tools_folder() -> Path:
     """The folder that briki installs into."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "briki"
-    return plain_path(Path(os.environ.get("BRIKI_TOOLS") or cache).expanduser().absolute(), "BRIKI_TOOLS")
+    return plain_path(Path(os.environ.get("BRIKI_TOOLS") or cache_folder()).expanduser().absolute(), "BRIKI_TOOLS")
 
 
 def _micromamba() -> str:
@@ -114,10 +113,11 @@ def _installed(name: str, packages: tuple[str, ...], install: Callable[[Path], N
     marker = prefix / ".installed"
     if not marker.exists():
         _micromamba()
-        with owning(prefix.parent), progress_bar(f"Installing {name} in {prefix.parent}", 1):
-            shutil.rmtree(prefix, ignore_errors=True)
-            install(prefix)
-            marker.touch()
+        with owning(prefix.parent, wait=True), progress_bar(f"Installing {name} in {prefix.parent}", 1):
+            if not marker.exists():  # another worker may have been first
+                shutil.rmtree(prefix, ignore_errors=True)
+                install(prefix)
+                marker.touch()
     return prefix
 
 
@@ -134,7 +134,7 @@ def prepare_tools(madgraph: Path | None, delphes: Path | None, pythia: Path | No
     shower = tools_folder() / f"shower-{_digest(sources, str(delphes), str(pythia))}"
     tools = Tools(madgraph, delphes, pythia, shower, tuple(search_path))
     if not shower.exists():
-        with owning(shower.parent), progress_bar("Joining Pythia to Delphes", 1), replacing(shower) as draft:
+        with owning(shower.parent, wait=True), progress_bar("Joining Pythia to Delphes", 1), replacing(shower) as draft:
             # The compiler that built ROOT must come before MadGraph's.
             builder = Tools(madgraph, delphes, pythia, shower, (delphes / "bin",))
             command = ["sh", "-c", _COMPILE, "sh", *map(str, (delphes, pythia, DATA / "shower/main.cpp", draft))]

@@ -21,8 +21,10 @@ from briki.analysis.select import open_events
 from briki.analysis.summary import cutflow_of
 from briki.atomic import owning, replacing
 from briki.errors import BrikiError, OutOfDateError
+from briki.mirror import accepting_urls
 
 
+@accepting_urls
 def report(card: str | Path | Card, output: str | Path, limits: list[Limit] | None = None) -> Path:
     """Write `report.html` in the folder `output`. Where a stage has no result for this card, the page says why.
 

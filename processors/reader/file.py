@@ -2,16 +2,18 @@
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from queue import Queue
+from http.client import HTTPException
 
 import numpy as np
 import uproot
 
-from briki.errors import BrikiError
+from briki.errors import BadFileError, BrikiError
+from briki.processors.reader import remote
 from briki.processors.reader.baskets import Bytes, inflate, take_entries
 from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, parse_tree
+from briki.urls import is_url, public
 
 TREE = "Delphes"
 _REMEDY = "Copy or simulate it again, or take it off the card."
@@ -19,17 +21,14 @@ _GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the proces
 _LARGEST_HEADER = 2**30
 
 
-def is_url(path: str) -> bool:
-    """Whether `path` names a protocol, as in root://host//file."""
-    return "://" in path
-
-
 class DelphesFile:
     """The last cycle of a file's Delphes tree. Opening reads its header and nothing else."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._remote = is_url(path)
+        self.remote = is_url(path)
+        self._steps: Sequence[Sequence[Leaf]] = ()
+        self._held: dict[int, bytes] = {}
         self._embedded_in: uproot.TTree | None = None
         with self._reading("its header"):
             self._file = self._open()
@@ -38,35 +37,37 @@ class DelphesFile:
                 self.bytes: int = self._file.source.num_bytes
                 key = self._tree_key()
             finally:
-                if not self._remote:
+                if not self.remote:
                     self._file.close()
             (record,) = self._fetch([(key.fSeekKey, key.fNbytes)])
             self._header = np.frombuffer(inflate(record, _LARGEST_HEADER), np.uint8).view()
             self._header.flags.writeable = False
             self.entries, self.layout, self._leaves = parse_tree(self._header)
         if not self.layout:
-            raise BrikiError(f"{path}: its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it.")
+            raise self._bad("its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it.")
         if self.entries <= 0:
-            raise BrikiError(f"{path}: holds no events, so the job that made it failed. {_REMEDY}")
+            raise self._bad(f"holds no events, so the job that made it failed. {_REMEDY}")
+
+    def _bad(self, cause: str, passing: bool = False) -> BadFileError:
+        return BadFileError(self.path, f"{self.path}: {cause}".replace(self.path, public(self.path)), passing)
 
     def _open(self) -> uproot.ReadOnlyFile:
-        handler = None
-        if not self._remote:
-            with open(self.path, "rb") as stream:  # noqa: PTH123
-                magic = stream.read(4)
-            if magic != b"root":
-                raise BrikiError(f"{self.path}: is {'not a ROOT file' if magic else 'empty'}. {_REMEDY}")
-            handler = uproot.MemmapSource
-        return uproot.ReadOnlyFile(self.path, object_cache=None, array_cache=None, handler=handler)
+        if self.remote:
+            return remote.open_url(self.path)
+        with open(self.path, "rb") as stream:  # noqa: PTH123
+            magic = stream.read(4)
+        if magic != b"root":
+            raise self._bad(f"is {'not a ROOT file' if magic else 'empty'}. {_REMEDY}")
+        return uproot.ReadOnlyFile(self.path, object_cache=None, array_cache=None, handler=uproot.MemmapSource)
 
     def _tree_key(self) -> uproot.reading.ReadOnlyKey:
         if self.bytes < self._file.fEND:
-            raise BrikiError(f"{self.path}: is cut off, at {self.bytes} of {self._file.fEND} bytes. {_REMEDY}")
+            raise self._bad(f"is cut off, at {self.bytes} of {self._file.fEND} bytes. {_REMEDY}")
         directory = self._file.root_directory
         classes = directory.classnames(recursive=False, cycle=False)
         if classes.get(TREE) != "TTree":
-            raise BrikiError(
-                f"{self.path}: has no tree named {TREE} (it holds {', '.join(classes) or 'nothing'}). "
+            raise self._bad(
+                f"has no tree named {TREE} (it holds {', '.join(classes) or 'nothing'}). "
                 f"It is not a Delphes file, or the job that made it failed. {_REMEDY}"
             )
         return directory.key(TREE)
@@ -75,22 +76,24 @@ class DelphesFile:
     def _reading(self, what: str) -> Iterator[None]:
         try:
             yield
-        except BrikiError:
+        except (BrikiError, MemoryError):
             raise
         except Exception as error:  # each decompressor and transport has exceptions of its own
-            if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError | ConnectionError):
-                reason = error.strerror or type(error).__name__
-                raise BrikiError(f"{self.path}: cannot be opened ({reason}). Check the path.") from error
-            reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-            raise BrikiError(f"{self.path}: is corrupt or unreadable in {what} ({reason}). {_REMEDY}") from error
+            reason = getattr(error, "strerror", None) or (str(error).strip().splitlines() or [type(error).__name__])[0]
+            if isinstance(error, OSError | HTTPException) and (self.remote or getattr(error, "errno", None)):
+                raise self._bad(f"cannot be opened or read ({reason}). Check the path.", passing=True) from error
+            raise self._bad(f"is corrupt or unreadable in {what} ({reason}). {_REMEDY}") from error
 
-    def _fetch(self, ranges: list[tuple[int, int]] | list[list[int]]) -> Iterator[bytes]:
-        """The bytes of each (place, length)."""
-        if max(place + length for place, length in ranges) > self.bytes:
+    def _require_inside(self, ranges: Sequence[remote.Range]) -> None:
+        if any(place < 0 or length <= 0 or place + length > self.bytes for place, length in ranges):
             raise ValueError("a record lies past the end of the file")
-        if self._remote:
-            spans = [(place, place + length) for place, length in ranges]
-            yield from (chunk.raw_data.tobytes() for chunk in self._file.source.chunks(spans, Queue()))
+
+    def _fetch(self, ranges: Sequence[remote.Range]) -> Iterator[bytes]:
+        """The bytes of each (place, length)."""
+        self._require_inside(ranges)
+        if self.remote:
+            fetched = remote.fetch(self._file, (part for part in ranges if part[0] not in self._held))
+            yield from (fetched.get(place) or self._held[place] for place, _ in ranges)
             return
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
@@ -98,6 +101,18 @@ class DelphesFile:
                 yield os.pread(descriptor, length, place)
         finally:
             os.close(descriptor)
+
+    def expect(self, steps: Sequence[Sequence[Leaf]]) -> None:
+        """Name the groups of leaves that are read together, and so are fetched together. What is held is dropped."""
+        self._steps, self._held = steps, {}
+
+    def hold(self, leaves: Iterable[Leaf], entries: np.ndarray) -> None:
+        """Fetch the baskets of some leaves and entries of a file behind a URL in one go, and keep them."""
+        with self._reading("its baskets"):
+            found = (baskets_holding(self._header, self._leaves[leaf.row], entries)[0] for leaf in leaves)
+            ranges = [part for baskets in found for part in baskets[:, :2].tolist() if part[0] not in self._held]
+            self._require_inside(ranges)
+            self._held |= remote.fetch(self._file, ranges)
 
     def bytes_per_entry(self, leaf: Leaf) -> float:
         """The mean inflated size of one entry of `leaf`."""
@@ -111,6 +126,8 @@ class DelphesFile:
         with self._reading(f"branch {leaf.branch}"):
             row = self._leaves[leaf.row]
             baskets, written = baskets_holding(self._header, row, entries)
+            if self._steps and not self._held.keys() >= set(baskets[:, 0].tolist()):
+                self.hold(next((step for step in self._steps if leaf in step), [leaf]), entries)
             pieces = []
             if len(baskets):
                 limit = int(row[TOTAL_BYTES])

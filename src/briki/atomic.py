@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,13 @@ from typing import Any
 from briki.errors import BrikiError
 
 _owned: ContextVar[frozenset[Path]] = ContextVar("owned", default=frozenset())
+
+
+def cache_folder() -> Path:
+    """The user's folder for what briki can make again."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser().absolute() / "briki"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 def _remove(path: Path) -> None:
@@ -45,7 +53,7 @@ def write_json(target: Path, content: Any) -> None:
 
 
 @contextmanager
-def owning(folder: Path) -> Iterator[None]:
+def owning(folder: Path, wait: bool = False) -> Iterator[None]:
     """Create `folder` and keep other runs out of it. Calls may nest, and the lock ends with the process."""
     folder.mkdir(parents=True, exist_ok=True)
     if folder.resolve() in _owned.get():
@@ -53,11 +61,14 @@ def owning(folder: Path) -> Iterator[None]:
         return
     with (folder / ".lock").open("w") as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             raise BrikiError(
                 f"{folder}: another briki run is writing here. Wait for it, or choose another folder."
             ) from None
+        for old in folder.glob(".*.old"):  # a run was killed between the two steps of `replacing` a folder
+            if not (target := folder / old.stem[1:]).exists():
+                old.rename(target)
         token = _owned.set(_owned.get() | {folder.resolve()})
         try:
             yield

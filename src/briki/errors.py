@@ -16,6 +16,21 @@ class OutOfDateError(BrikiError):
     """A stage's results are absent, or were made from another card."""
 
 
+class BadFileError(BrikiError):
+    """An input file that cannot be read. If the cause is `passing`, a later try may work."""
+
+    def __init__(self, path: str, message: str, passing: bool = False) -> None:
+        super().__init__(path, message, passing)
+        self.path, self.message, self.passing = path, message, passing
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class LeftToJobsError(BrikiError):
+    """The work is in batch jobs that the user submits. The same command goes on when they are done."""
+
+
 def nearest(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name closest to a misspelt one, or else all of them.
 

@@ -1,4 +1,4 @@
-"""Progress bars, on standard error."""
+"""Progress bars and notes, on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,6 +6,11 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
+
+
+def note(message: str) -> None:
+    """Tell the user something while work goes on."""
+    Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True).print(message)
 
 
 @contextmanager
