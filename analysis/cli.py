@@ -31,6 +31,7 @@ Cluster = Annotated[
         "or a YAML file of its settings.",
     ),
 ]
+NMinusOne = Annotated[bool, typer.Option("--n-minus-one", help="Fill the N−1 distributions too, in a second pass.")]
 SkipBadFiles = Annotated[bool, typer.Option("--skip-bad-files", help="Leave out, and list, files that cannot be read.")]
 TaskSize = Annotated[int | None, typer.Option(metavar="EVENTS", help="Events in each task.")]
 
@@ -70,12 +71,21 @@ def run(
     cluster: Cluster = None,
     task_size: TaskSize = None,
     skip_bad_files: SkipBadFiles = False,
+    n_minus_one: NMinusOne = False,
 ) -> None:
     """Run every stage that is out of date."""
     from briki.analysis.terminal import print_outcome
 
     print_outcome(
-        briki.run(card, output, workers=workers, cluster=cluster, task_size=task_size, skip_bad_files=skip_bad_files)
+        briki.run(
+            card,
+            output,
+            workers=workers,
+            cluster=cluster,
+            task_size=task_size,
+            skip_bad_files=skip_bad_files,
+            n_minus_one=n_minus_one,
+        )
     )
 
 
@@ -87,12 +97,21 @@ def select(
     cluster: Cluster = None,
     task_size: TaskSize = None,
     skip_bad_files: SkipBadFiles = False,
+    n_minus_one: NMinusOne = False,
 ) -> None:
     """Select events: cutflow, histograms and the event store."""
     from briki.analysis.terminal import print_cutflow
 
     print_cutflow(
-        briki.select(card, output, workers=workers, cluster=cluster, task_size=task_size, skip_bad_files=skip_bad_files)
+        briki.select(
+            card,
+            output,
+            workers=workers,
+            cluster=cluster,
+            task_size=task_size,
+            skip_bad_files=skip_bad_files,
+            n_minus_one=n_minus_one,
+        )
     )
 
 

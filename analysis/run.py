@@ -10,8 +10,10 @@ from briki.analysis.card import Card, load_card
 from briki.analysis.display import ShownCutflow, outcome_html
 from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import Limit, limits
+from briki.analysis.n_minus_one import fill_n_minus_one, require_n_minus_one
 from briki.analysis.networks import load_network, network_paths, require_compatible
 from briki.analysis.report import report
+from briki.analysis.scan import Resources
 from briki.analysis.score import open_scores, score, scored_outputs
 from briki.analysis.select import open_events, select, selected_outputs
 from briki.analysis.store import Store
@@ -63,6 +65,7 @@ def run(
     cluster: Cluster | Pool | None = None,
     task_size: int | None = None,
     skip_bad_files: bool = False,
+    n_minus_one: bool = False,
 ) -> Outcome:
     """Bring the folder `output` up to date with the card. The options are as for `select`.
 
@@ -70,6 +73,8 @@ def run(
     """
     card, output = load_card(card), Path(output).expanduser()
     card.require_hypotheses()
+    if n_minus_one:
+        require_n_minus_one(card)
     with owning(output), Pool.of(output, workers, client, cluster) as pool:
         for name, plan in card.networks.items():  # fail before the long stages
             if plan.settings.file:
@@ -78,6 +83,8 @@ def run(
                 require_torch(pool)
         if not is_current(card, output / "events", "select", selected_outputs(card)):
             select(card, output, cluster=pool, task_size=task_size, skip_bad_files=skip_bad_files)
+        if n_minus_one:
+            fill_n_minus_one(card, output, Resources(pool, task_size, skip_bad_files))
         events = open_events(card, output)
         if card.networks:
             train(card, output, cluster=pool)

@@ -112,7 +112,7 @@ def _record(card: Card, sample: str, ledger: Ledger, root: Path) -> SampleRecord
         folder = part_folder(root, name, sample)
         folder.mkdir(parents=True, exist_ok=True)
         if output.histograms:
-            np.save(folder / HISTOGRAMS, np.stack(list(output.histograms.values())))
+            np.save(folder / HISTOGRAMS, np.concatenate(list(output.histograms.values())))
         cutflow = {cut: tuple(sums.tolist()) for cut, sums in output.cutflow.items()}
         parts = sorted(path.name for path in folder.glob("*.parquet"))
         outputs[name] = OutputRecord(columns=output.columns, cutflow=cutflow, parts=parts)

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from briki.analysis.names import safe_name
 from briki.atomic import replacing
 from briki.errors import BrikiError, OutOfDateError, nearest
+from briki.processors.features import BINS
 
 STORE_FORMAT = 1
 INDEX = "index.json"
@@ -176,10 +177,14 @@ class Store:
         )
 
     def histograms(self, output: str, sample: str) -> dict[str, np.ndarray]:
-        """Each feature's unscaled Σw and Σw² by bin."""
+        """The unscaled Σw and Σw² by bin of each feature, then of each histogram that the search declares."""
         path = part_folder(self.root, output, sample) / HISTOGRAMS
-        names = self.record(output, sample).columns["features"]
+        columns = self.record(output, sample).columns
+        bins = dict.fromkeys(columns["features"], BINS)
+        bins |= {name: declared["bins"] for name, declared in columns.get("histograms", {}).items()}
+        ends = np.cumsum([count + 2 for count in bins.values()])
         try:
-            return dict(zip(names, np.load(path, allow_pickle=False), strict=True)) if names else {}
+            sums = np.load(path, allow_pickle=False).reshape(ends[-1], 2) if bins else np.empty((0, 2))
+            return dict(zip(bins, np.split(sums, ends), strict=False))
         except (OSError, ValueError, EOFError) as error:
             raise BrikiError(f"{path}: is missing or damaged. Restore it, or run 'briki select' again.") from error

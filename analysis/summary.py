@@ -12,6 +12,8 @@ import uproot
 
 from briki import __version__
 from briki.analysis.card import Card
+from briki.analysis.histograms import distributions
+from briki.analysis.n_minus_one import open_n_minus_one
 from briki.analysis.names import safe_name
 from briki.analysis.store import STORE_FORMAT, Store
 from briki.atomic import replacing, write_json
@@ -57,10 +59,10 @@ def _hist(sums: np.ndarray, scale: float, limits: Sequence[float], label: str) -
 def feature_histograms(events: Store, region: str, sample: str) -> dict[str, hist.Hist]:
     """The yield in each bin of each feature."""
     features, scale = events.record(region, sample).columns["features"], events.index.samples[sample].scale
-    histograms = {}
-    for name, sums in events.histograms(region, sample).items():
-        unit = features[name]["unit"]
-        histograms[name] = _hist(sums, scale, features[name]["range"], f"{name} [{unit}]" if unit else name)
+    sums, histograms = events.histograms(region, sample), {}
+    for name, feature in features.items():
+        unit = feature["unit"]
+        histograms[name] = _hist(sums[name], scale, feature["range"], f"{name} [{unit}]" if unit else name)
     return histograms
 
 
@@ -77,10 +79,15 @@ def score_histogram(scores: Store, network: str, sample: str) -> hist.Hist:
 
 def _write_histograms(card: Card, path: Path, events: Store | None, scores: Store | None) -> None:
     folders: dict[tuple[str, str], dict[str, hist.Hist]] = {}
+    n_minus_one = open_n_minus_one(card, path.parent)
     for sample in card.samples:
         for region in card.regions_of(sample) if events else ():
             assert events is not None
             folders[region, sample] = feature_histograms(events, region, sample)
+            for store in filter(None, (events, n_minus_one)):
+                folders[region, sample] |= {
+                    name: d.histogram for name, d in distributions(store, region, sample).items()
+                }
         for network, plan in card.networks.items():
             if scores and sample in scores.index.samples and network in scores.index.samples[sample].outputs:
                 folders.setdefault((plan.region, sample), {})[f"score_{network}"] = score_histogram(

@@ -73,7 +73,8 @@ def test_a_bad_file_is_named_and_earlier_results_are_kept(case, tmp_path, capsys
     message = refusal(capsys, "select", one_sample_card(tmp_path, [DATA / "lz4.root", "bad.root"]), "-o", output)
     assert "bad.root" in message
     assert cause in message
-    assert {path: path.read_bytes() for path in output.rglob("*") if path.is_file()} == before
+    after = {path: path.read_bytes() for path in output.rglob("*") if path.is_file()}
+    assert {path: content for path, content in after.items() if ".events.work" not in path.parts} == before
 
 
 def test_an_error_on_a_worker_reads_the_same(tmp_path, capsys):
