@@ -8,7 +8,11 @@ from typing import Annotated
 import typer
 
 import briki
+<<<<<<< ours
 from briki.errors import LeftToJobsError
+=======
+from briki.analysis import cli_start
+>>>>>>> theirs
 
 app = typer.Typer(
     help="From Delphes files to discovery and exclusion limits, with one card and one command.",
@@ -61,6 +65,10 @@ def demo(
     from briki.analysis.terminal import print_outcome
 
     print_outcome(briki.demo(output, train=train, workers=workers))
+
+
+for _command in (cli_start.init, cli_start.check, cli_start.schema):
+    app.command()(_command)
 
 
 @app.command()

@@ -7,11 +7,14 @@ from briki.errors import BrikiError
 
 if TYPE_CHECKING:
     from briki.analysis.card import load_card
+    from briki.analysis.check import check
     from briki.analysis.demo import demo
     from briki.analysis.events import load_events
+    from briki.analysis.init import init
     from briki.analysis.limits import limits
     from briki.analysis.report import report
     from briki.analysis.run import run
+    from briki.analysis.schema import schema
     from briki.analysis.score import score
     from briki.analysis.select import select
     from briki.analysis.significance import discovery_significance, exclusion_significance
@@ -23,15 +26,18 @@ __version__ = "0.1.0.dev0"
 
 __all__ = [
     "BrikiError",
+    "check",
     "demo",
     "discovery_significance",
     "exclusion_significance",
+    "init",
     "limits",
     "load_card",
     "load_events",
     "read_events",
     "report",
     "run",
+    "schema",
     "score",
     "select",
     "simulate",
