@@ -8,11 +8,8 @@ from typing import Annotated
 import typer
 
 import briki
-<<<<<<< ours
-from briki.errors import LeftToJobsError
-=======
 from briki.analysis import cli_start
->>>>>>> theirs
+from briki.errors import LeftToJobsError
 
 app = typer.Typer(
     help="From Delphes files to discovery and exclusion limits, with one card and one command.",

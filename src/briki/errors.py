@@ -40,6 +40,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
     'Choose from: luminosity, samples.'
     """
     names = list(valid)
-    if close := get_close_matches(name, names, n=1):
-        return f"Did you mean {close[0]!r}?"
+    folded = {known.casefold(): known for known in names}
+    if close := get_close_matches(name.casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
     return f"Choose from: {', '.join(names)}." if names else "There is none to choose from."
