@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -207,7 +208,7 @@ def _add_contents(findings: Findings, samples: Sequence[_Sample]) -> None:
             pooled, used
         )
         if (tags := tags_table(pooled)).rows:
-            findings.tables[f"Tag bits in use{whose}"] = tags
+            findings.tables[f"Tag bits{whose}"] = tags
     opened, files = (sum(counts) for counts in zip(*((s.opened, len(s.files)) for s in samples), strict=True))
     how_many = (
         "Every file was tried"
@@ -336,10 +337,12 @@ def _add_networks(
 
 
 def _fewer(messages: Sequence[str]) -> list[str]:
-    """Each message once, and only a few of those that end alike."""
+    """Each message once, and only a few of those that differ only in names and numbers."""
     alike: dict[str, list[str]] = {}
     for message in dict.fromkeys(messages):
-        alike.setdefault(message[-40:], []).append(message)
+        alike.setdefault(
+            message.partition(". ")[2] + re.sub(r"\S*[\d/.]\S*|\(.*?\)", "", message.partition(". ")[0]), []
+        ).append(message)
     return [
         message + f" ({len(group) - _MOST_ALIKE:,} more like this.)" * (place == _MOST_ALIKE - 1 < len(group) - 1)
         for group in alike.values()

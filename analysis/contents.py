@@ -39,7 +39,7 @@ class Held:
 
     def stops_short_of(self, leaf: str, sign: int, wanted: float) -> float | None:
         """The value at which a leaf ends, if that is clearly before `wanted`: by more than its last ten values span."""
-        last = np.sort(sign * self.leaves.get(leaf, np.empty(0)))[-_EXTREMES:]
+        last = np.unique(sign * self.leaves.get(leaf, np.empty(0)))[-_EXTREMES:]
         if len(last) < _EXTREMES or sign * wanted - last[-1] <= max(last[-1] - last[0], 0.02 * wanted):
             return None
         return float(sign * last[-1])

@@ -1,7 +1,7 @@
 """A search tried on the first events of a sample, to see what it lacks, keeps and costs."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from briki.analysis.card import Card
@@ -52,11 +52,25 @@ def _run(card: Card, sample: str, regions: list[str], files: Sequence[DelphesFil
             return Trial(tally, time.process_time() - start, {collection for collection, _ in rows._readers})
 
 
+def _lacking(card: Card, region: str, file: DelphesFile) -> Iterator[str]:
+    """What each part of a region lacks. A run stops at the first, but on no events each can be tried alone."""
+    setup, parts = card.setup, card.regions[region]
+    channels = parts.image.channels if parts.image else {}
+    for part in (*parts.cuts.values(), *parts.features.values(), *channels.values()):
+        try:
+            part(setup.search(Rows.of([(file, 0, 0)]), setup))
+        except BrikiError as error:
+            yield str(error)
+        except Exception:  # a fault of the search itself, which a run reports with its line
+            continue
+
+
 def try_search(card: Card, sample: str, files: Sequence[DelphesFile], seconds: float) -> Trial:
     """Try each region on files that share a layout, then all on ever more events, for about that many `seconds`."""
     regions = card.regions_of(sample)
     firsts = [_run(card, sample, [region], files, _FIRST_EVENTS) for region in regions]  # these also load the kernels
     if problems := [problem for first in firsts for problem in first.problems]:
+        problems += [problem for region in regions for problem in _lacking(card, region, files[0])]
         return Trial(used={name for first in firsts for name in first.used}, problems=problems)
     events = 10 * _FIRST_EVENTS
     while True:

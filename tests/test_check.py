@@ -77,6 +77,12 @@ def test_all_that_would_stop_a_run_is_listed_at_once(tmp_path):
         assert words in problems
 
 
+def test_each_thing_that_the_search_lacks_is_named(tmp_path):
+    card = one_sample_card(tmp_path, DATA / "other-card.root", "doubly-charged")
+    problems = "\n".join(check(card).problems)
+    assert all(f"has no branch {branch}." in problems for branch in ("Jet", "EFlowTrack"))
+
+
 def test_cuts_that_the_detector_card_has_overtaken(tmp_path):
     objects = {"b_tag": "stored", "jets": {"pt": 15}, "leptons": {"eta": 4}, "isolation": {"threshold": 0.5}}
     warnings = "\n".join(check(demo_card(tmp_path, objects=objects, networks="none")).warnings)

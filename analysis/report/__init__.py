@@ -67,7 +67,7 @@ def report(card: str | Path | Card, output: str | Path, limits: list[Limit] | No
                 f"Bad files were skipped ({skipped:,}, listed under Provenance). Yields are normalised to the rest."
             )
         subtitle = f"{card.luminosity:g} fb⁻¹ · {card.path.name} · briki {__version__}"
-        page, files = render(sections, card.search, subtitle, notes)
+        page, files = render(sections, card.search.rpartition(":")[2], subtitle, notes)
         write_files(output, files)
         with replacing(output / "report.html") as draft:
             draft.write_text(page, "utf-8")

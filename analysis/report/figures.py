@@ -17,7 +17,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox
 
 _STYLE = {
@@ -26,7 +26,7 @@ _STYLE = {
     "axes.linewidth": 0.8,
     "axes.titlesize": 11,
     "axes.titley": 1,
-    "axes.formatter.limits": (-4, 5),
+    "axes.formatter.limits": (-4, 6),
     "hatch.linewidth": 0.4,
     "legend.fontsize": 9.5,
     "legend.labelspacing": 0.3,
@@ -95,6 +95,11 @@ def plain_log_labels(axis: Axis) -> None:
         if low > 1e-4 and high < 1e5:
             axis.set_major_formatter("{x:g}")
         return
+    if high < 3 * low:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5]))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(NullLocator())
+        return
     between = (1, 1.5, 2, 3, 4, 6) if high < 12 * low else (1, 2, 5) if high < 120 * low else (1,)
     axis.set_major_locator(LogLocator(subs=between))
     axis.set_major_formatter("{x:g}")
@@ -110,6 +115,11 @@ def add_legend(axes: Axes, place: Literal["best", "upper right", "upper center"]
         axes.legend(loc="upper center", bbox_to_anchor=(0.55, 0), bbox_transform=figure.transFigure, ncols=columns)
     elif labels:
         axes.legend(loc=place)
+
+
+def mark(axes: Axes, place: float) -> None:
+    """A cut, as a line that stops below the legend."""
+    axes.axvline(place, ymax=0.72, color="black", linestyle="--", linewidth=1)
 
 
 def _magnification(signal: float, background: float) -> float:

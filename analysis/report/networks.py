@@ -12,7 +12,16 @@ from briki.analysis.card import Card
 from briki.analysis.channels import Discriminant
 from briki.analysis.counting import count
 from briki.analysis.limits import Limit
-from briki.analysis.report.figures import USUAL, add_legend, literal, new_axes, new_figure, plain_log_labels, stacked
+from briki.analysis.report.figures import (
+    USUAL,
+    add_legend,
+    literal,
+    mark,
+    new_axes,
+    new_figure,
+    plain_log_labels,
+    stacked,
+)
 from briki.analysis.report.page import Section
 from briki.analysis.scored import Channel, roc_curve, summed
 from briki.analysis.store import Store
@@ -143,7 +152,7 @@ def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
     backgrounds = {sample: sums([sample]) for sample in card.backgrounds(plan.region)}
     stacked(axes, edges, backgrounds, {describe(signal): sums(samples) for signal, samples in plan.signals}, log=True)
     if cut:
-        axes.axvline(cut, color="black", linestyle="--", linewidth=1)
+        mark(axes, cut)
     axes.set_xlabel("score")
     add_legend(axes, "upper center")
     return figure
@@ -168,7 +177,7 @@ def _train_against_test(scores: Record) -> Figure:
             shares, errors = tested / tested.sum(), np.sqrt(variances) / tested.sum()
             label = f"{name}, test (p = {p:.2g})"
             axes.errorbar(edges[1:] - 0.025, shares, errors, fmt="o", markersize=3.5, color=colour, label=label)
-    axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+    axes.set_ylim(0, 1.35 * axes.get_ylim()[1])
     add_legend(axes, "upper center")
     return figure
 
@@ -191,7 +200,7 @@ def _learning_curves(record: Record) -> Figure:
 
 def _importance(record: Record) -> Figure:
     figure = new_figure((12.5 if len(record["features"]) > 20 else USUAL[0], USUAL[1]), hspace=0.08)
-    places, names = np.arange(len(record["features"])), map(literal, record["features"])
+    places, names = np.arange(len(record["features"])), map(literal, mark, record["features"])
     measures = {"first_layer_weights": "first-layer weight", "permutation_importance": "rise in loss"}
     for axes, (key, label) in zip(figure.subplots(2, sharex=True), measures.items(), strict=True):
         axes.bar(places, record["learned"][key])

@@ -18,6 +18,7 @@ from briki.analysis.report.figures import (
     Sums,
     add_legend,
     literal,
+    mark,
     new_axes,
     new_figure,
     plain_log_labels,
@@ -85,9 +86,9 @@ def _declared_section(title: str, stem: str, card: Card, store: Store, region: s
     for name, (first, after, without, marks) in next(iter(found.values())).items():
         figure = _distribution(card, region, {sample: own[name].histogram for sample, own in found.items()}.__getitem__)
         axes, widths = figure.axes[0], first.axes[0].widths
-        for mark in marks:
-            if first.axes[0].edges[0] <= mark <= first.axes[0].edges[-1]:
-                axes.axvline(mark, color="black", linestyle="--", linewidth=1)
+        for place in marks:
+            if first.axes[0].edges[0] <= place <= first.axes[0].edges[-1]:
+                mark(axes, place)
         axes.set_ylabel("expected entries" + " in each bin" * (not np.allclose(widths, widths[0])))
         if without:
             when = f"with all cuts but {' and '.join(f'“{cut}”' for cut in without)}"
