@@ -200,7 +200,7 @@ def _learning_curves(record: Record) -> Figure:
 
 def _importance(record: Record) -> Figure:
     figure = new_figure((12.5 if len(record["features"]) > 20 else USUAL[0], USUAL[1]), hspace=0.08)
-    places, names = np.arange(len(record["features"])), map(literal, mark, record["features"])
+    places, names = np.arange(len(record["features"])), map(literal, record["features"])
     measures = {"first_layer_weights": "first-layer weight", "permutation_importance": "rise in loss"}
     for axes, (key, label) in zip(figure.subplots(2, sharex=True), measures.items(), strict=True):
         axes.bar(places, record["learned"][key])
