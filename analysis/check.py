@@ -14,7 +14,7 @@ import numpy as np
 from briki.analysis.card import Card, load_card
 from briki.analysis.contents import Held, collections_table, contents_of, describe_weights, tags_table, weights_of
 from briki.analysis.display import as_html
-from briki.analysis.inputs import Input, find_files
+from briki.analysis.inputs import find_files
 from briki.analysis.networks import load_network, require_compatible
 from briki.analysis.tables import TextTable, describe, number, with_error
 from briki.analysis.train import require_torch
@@ -22,14 +22,19 @@ from briki.analysis.trial import Trial, try_search
 from briki.errors import BrikiError
 from briki.processors.hashing import FRACTIONS, Split
 from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.remote import FILES_AT_ONCE, concurrently
 from briki.processors.reader.rows import Rows
+from briki.processors.tasks import Input
 from briki.progress import progress_bar
+from briki.urls import is_url, public
 
 _FILES_OPENED = 300
 _FILES_KEPT = 40
 _TRIAL_SECONDS = 2
 _SIMILAR = 0.03
 _MOST_ALIKE = 3
+
+_Glimpse = tuple[DelphesFile, float, bytes | None] | BrikiError
 
 
 @dataclass
@@ -78,12 +83,22 @@ def _chosen(files: Sequence[Input], count: int) -> list[Input]:
     return [files[place] for place in sorted({*spread, *smallest})]
 
 
-def _first_events(file: DelphesFile) -> bytes | None:
-    """What tells a file's events from all others, whatever its UUID."""
-    if "MissingET" not in file.layout or "MET" not in file.layout["MissingET"].leaves:
-        return None
-    values = Rows.of([(file, 0, min(3, file.entries))]).values("MissingET", "MET")
-    return values.tobytes() if len(values) == 3 and values.all() else None
+def _glimpse(file: Input) -> _Glimpse:
+    """A file, the core-seconds that opening it took, and what tells its events from all others whatever its UUID."""
+    try:
+        start, opened = time.thread_time(), DelphesFile(file.path)
+        seconds, values = time.thread_time() - start, np.zeros(1)
+        if opened.entries >= 3 and "MissingET" in opened.layout and "MET" in opened.layout["MissingET"].leaves:
+            values = Rows.of([(opened, 0, 3)]).values("MissingET", "MET")
+    except BrikiError as error:
+        return error
+    return opened, seconds, values.tobytes() if values.all() else None
+
+
+def _glimpses(files: Sequence[Input]) -> Iterator[tuple[Input, _Glimpse]]:
+    for start in range(0, len(files), FILES_AT_ONCE):
+        some = files[start : start + FILES_AT_ONCE]
+        yield from zip(some, concurrently(_glimpse, some) if is_url(some[0].path) else map(_glimpse, some), strict=True)
 
 
 class _Survey:
@@ -104,15 +119,12 @@ class _Survey:
             if pair := self._earlier(os.path.normpath(file.path), regions, sample.name, place, file.name):
                 repeated.add(file)
                 self._findings.problems.append(f"{pair} are the same file, so it would count twice. List it once.")
-        for file in _chosen(sample.files, count):
-            try:
-                start = time.process_time()
-                opened = DelphesFile(file.path)
-                sample.seconds_to_open = min(sample.seconds_to_open or math.inf, time.process_time() - start)
-                events = _first_events(opened)
-            except BrikiError as error:
-                self._findings.problems.append(str(error))
+        for file, glimpse in _glimpses(_chosen(sample.files, count)):
+            if isinstance(glimpse, BrikiError):
+                self._findings.problems.append(str(glimpse))
                 continue
+            opened, seconds, events = glimpse
+            sample.seconds_to_open = min(sample.seconds_to_open or math.inf, seconds)
             whose = regions, sample.name, places[file], file.name
             same_file, same_events = self._earlier(opened.uuid, *whose), events and self._earlier(events, *whose)
             if same_file and file not in repeated:
@@ -132,7 +144,7 @@ class _Survey:
             alike = next((files for files in sample.layouts if files[0].layout == file.layout), None)
             if alike is None:
                 sample.layouts.append([file])
-            elif len(alike) < _FILES_KEPT:
+            elif len(alike) < _FILES_KEPT and not file.remote:  # each read of those is a wait
                 alike.append(file)
         if not sample.layouts:
             return
@@ -157,13 +169,13 @@ class _Survey:
                 )
         sizes = [1 if part is None else float(np.abs(part).mean()) for part in weights]
         if max(sizes) > 10 * min(sizes):
-            light, heavy = (kept[int(pick(sizes))].path for pick in (np.argmin, np.argmax))
+            light, heavy = (public(kept[int(pick(sizes))].path) for pick in (np.argmin, np.argmax))
             self._findings.warnings.append(
                 f"Sample {sample.name}: the weights are about {max(sizes):.2g} in {heavy} and {min(sizes):.2g} in "
                 f"{light}, whose events will hardly count. If they are different processes, list them as two samples."
             )
         if len(sample.layouts) > 1:
-            one, other = (files[0].path for files in sample.layouts[:2])
+            one, other = (public(files[0].path) for files in sample.layouts[:2])
             self._findings.warnings.append(
                 f"Sample {sample.name}: {one} and {other} have different branches. "
                 "Check that one detector card made both."
@@ -384,7 +396,7 @@ def check(card: str | Path | Card, *, every_file: bool = False) -> Findings:
     findings = Findings()
     if not isinstance(card, Card) and str(card).partition("?")[0].endswith(".root"):
         path = os.path.expanduser(card)  # noqa: PTH111, since a Path would spoil a URL
-        sample = _Sample(Path(path.partition("?")[0]).stem, [Input(path, path, DelphesFile(path).bytes)])
+        sample = _Sample(Path(path.partition("?")[0]).stem, [Input(path, public(path), DelphesFile(path).bytes)])
         _Survey(findings).look_at(sample, [], 1)
         _add_contents(findings, [sample])
     else:

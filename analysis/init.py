@@ -35,9 +35,9 @@ from briki import processors as p
 
 
 class NAME(p.Search):
-    """`leptons`, `jets`, `photons`, `fat_jets` and `met` are as the card's `objects` define them, hardest first.
+    """`leptons`, `photons`, `taus`, `jets`, `fat_jets` and `met` are as the card's `objects` define them.
 
-    `collection("Tower")` is any other Delphes collection.
+    Each is ordered by falling pT. `collection("Tower")` is any other Delphes collection.
     """
 
     class Cuts(p.Settings):
@@ -70,6 +70,9 @@ class NAME(p.Search):
                 "HT": lambda s: s.ht > s.cuts.ht,
             },
             features={"kinematics": kinematics},
+            histograms={  # this one is an N−1 distribution, which --n-minus-one fills
+                "missing pT": p.Histogram(lambda s: s.met.pt, 25, (0, 500), "GeV", without="missing pT", marks="met"),
+            },
         )
     }
     networks = {"dense": {"features": "kinematics", "feature_layers": [64, 64]}}
@@ -169,7 +172,7 @@ def _optional_lines(search: type[Search], new: bool) -> Iterator[str]:
     if cuts := {
         key: field.default for key, field in search.Cuts.model_fields.items() if isinstance(field.default, int | float)
     }:
-        yield f"# cuts: {_flow(cuts)}"
+        yield from ("# cuts:", *(f"#   {key}: {_flow(value)}" for key, value in cuts.items()))
     yield ""
     if new:
         yield "networks: none  # cut and count. Remove this to train the search's network, with briki[train]"

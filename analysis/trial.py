@@ -74,8 +74,8 @@ def try_search(card: Card, sample: str, files: Sequence[DelphesFile], seconds: f
         return Trial(used={name for first in firsts for name in first.used}, problems=problems)
     events = 10 * _FIRST_EVENTS
     while True:
-        trial = _run(card, sample, regions, files, events)
-        growth = min(10, seconds / max(trial.seconds, 1e-3))
+        start, trial = time.perf_counter(), _run(card, sample, regions, files, events)
+        growth = min(10, seconds / max(time.perf_counter() - start if files[0].remote else trial.seconds, 1e-3))
         if trial.tally is None or trial.tally.total[0] < events or events >= _MOST_EVENTS or growth < 2:
             return trial
         events = min(_MOST_EVENTS, int(events * growth))

@@ -80,7 +80,7 @@ def test_all_that_would_stop_a_run_is_listed_at_once(tmp_path):
 def test_each_thing_that_the_search_lacks_is_named(tmp_path):
     card = one_sample_card(tmp_path, DATA / "other-card.root", "doubly-charged")
     problems = "\n".join(check(card).problems)
-    assert all(f"has no branch {branch}." in problems for branch in ("Jet", "EFlowTrack"))
+    assert all(words in problems for words in ("has no branch Jet.", "has pile-up"))
 
 
 def test_cuts_that_the_detector_card_has_overtaken(tmp_path):

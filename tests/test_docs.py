@@ -6,9 +6,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 
 import briki
+from briki.analysis.cli import app
+from briki.analysis.schema import schema_for
+from briki.analysis.searches import BUILT_IN
+from briki.processors.loading import SearchCode
 from samples import DEMO, TTBAR, write_card
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +62,48 @@ def test_the_example_search_gives_a_limit(tmp_path):
     assert outcome.limits[0].cls.limit_fb > 0
 
 
+def test_the_tutorial_from_top_to_bottom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(DEMO, "demo/samples")  # all that it needs of the demo, which has its own tests
+    limits, names = [], {}
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+        if file := re.match(r"# ([\w.]+)(, in place of its last line)?\n", text):
+            kept = Path(file[1]).read_text().splitlines(True)[:-1]
+            Path(file[1]).write_text("".join(kept) * bool(file[2]) + text)
+        elif language == "python":
+            exec(text, names)
+        else:
+            for words in (line.split()[1:] for line in text.splitlines() if not line.startswith("briki demo")):
+                app(words, standalone_mode=False)
+                if words[0] == "run":
+                    limits.append(json.loads(Path("results/limits.json").read_text())["results"][0])
+    first, tuned, trained = limits
+    assert tuned["cls"]["limit_fb"] < first["cls"]["limit_fb"] < 5.05
+    assert trained["auc"] > 0.7
+    assert len(names["events"]) > 100
+    assert {"networks-dense-training-against-test", "networks-dense-importance"} <= {
+        path.stem for path in Path("results/report/figures").iterdir()
+    }
+
+
+def test_every_key_command_and_option_is_in_the_manual():
+    pages = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    code = " ".join(re.findall("(?s)```.*?```|`[^`]+`", pages))
+    schemas = [schema_for(SearchCode(*search).load()) for search in BUILT_IN.values()]
+    keys = {key for top in schemas for block in (top, *top["$defs"].values()) for key in block.get("properties", ())}
+    commands = typer.main.get_command(app).commands
+    options = {option for command in commands.values() for p in command.params for option in p.opts if "--" in option}
+    assert len(keys) > 80
+    assert [key for key in sorted(keys) if not re.search(rf"\b{key}\b", code)] == []
+    reference = (ROOT / "docs/card.md").read_text()
+    assert [word for word in (*(f"`briki {name}" for name in commands), *options) if word not in reference] == []
+
+
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for file, anchor in re.findall(r"]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {file}"
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, f"{page.name} links to {file}#{anchor}"

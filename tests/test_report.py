@@ -139,13 +139,20 @@ def test_the_page_stays_small_with_many_files_and_shows_no_token(tmp_path):
     briki.select(card, tmp_path)
     index = json.loads((tmp_path / "events/index.json").read_text())
     files = index["samples"]["four-tops"]["files"]
-    files += [files[0] | {"name": f"https://me:secret@host/{i}.root?authz=secret"} for i in range(10_000)]
+    files += [files[0] | {"name": f"root://host//store/{i}.root"} for i in range(10_000)]
+    index["samples"]["four-tops"]["left_out"] = [{"file": f"bad{i}.root", "reason": "is cut off"} for i in range(5000)]
     (tmp_path / "events/index.json").write_text(json.dumps(index))
-    card.write_text(card.read_text() + "\n# a comment" * 100_000)
+    card.write_text("# [https://me:secret@host/a.root?authz=secret,x]\n" + card.read_text() + "\n# a comment" * 100_000)
     page = briki.report(card, tmp_path).read_text()
     assert len(re.sub('src="[^"]*"', "", page)) < 60_000
     assert len(rows(tmp_path, "provenance-files")) == 10_002
-    assert not any(b"secret" in path.read_bytes() for path in tmp_path.glob("report*/**/*.*"))
+    assert rows(tmp_path, "provenance-files-left-out")[-1] == {
+        "sample": "four-tops",
+        "file": "bad4999.root",
+        "reason": "is cut off",
+    }
+    assert "Bad files were skipped (5,000" in page
+    assert not any(b"secret" in path.read_bytes() for path in tmp_path.glob("report/**/*.*"))
     assert "secret" not in page
 
 

@@ -14,6 +14,7 @@ from briki.analysis.store import Store
 from briki.analysis.tables import TextTable, number
 from briki.document import read_text
 from briki.errors import BrikiError
+from briki.urls import public
 
 _FILES_SHOWN = 20
 
@@ -21,10 +22,10 @@ _FILES_SHOWN = 20
 def _without_secrets(text: str) -> str:
     """A report gets passed around, and a URL may hold a password or a token.
 
-    >>> _without_secrets("files: [https://me:word@host/a.root?authz=token, b.root]")
-    'files: [https://…@host/a.root?…, b.root]'
+    >>> _without_secrets("files: [https://me:secret@host/a.root?authz=secret, b.root]")
+    'files: [https://host/a.root?a25024dd, b.root]'
     """
-    return re.sub(r"(://[^\s?]*\?)\w[\w.-]*=[^\s,\]\"']*", r"\1…", re.sub(r"://[^\s/@]+@", "://…@", text))
+    return re.sub(r"""\b[a-z][a-z0-9]{1,9}://[^\s"']*[^\s"',\]}]""", lambda url: public(url[0]), text)
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
@@ -47,9 +48,7 @@ def read_manifest(output: Path) -> dict[str, Any]:
 def files_left_out(store: Store) -> list[list[str]]:
     """The sample, name and reason of each file that was skipped."""
     return [
-        [sample, _without_secrets(file.file), _without_secrets(file.reason)]
-        for sample, record in store.index.samples.items()
-        for file in getattr(record, "left_out", ())
+        [sample, file.file, file.reason] for sample, record in store.index.samples.items() for file in record.left_out
     ]
 
 
@@ -90,7 +89,7 @@ def provenance_section(
     section.section(settings)
 
     rows = [
-        [sample, _without_secrets(file.name), file.uuid, number(file.entries, ","), number(file.bytes or None, ",")]
+        [sample, file.name, file.uuid, number(file.entries, ","), number(file.bytes or None, ",")]
         for sample, record in store.index.samples.items()
         for file in record.files
     ]
