@@ -1,12 +1,14 @@
-"""The three selections as one would write them with coffea alone. Each returns the number of events that pass.
+"""The selections as one would write them with coffea alone. Each returns the number of events that pass.
 
-They cut as early as they can and compute no features, so they do less than `briki select`.
+They cut as early as they can. `bbll` makes and stores what `briki select` does; the others only count.
 """
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import awkward as ak
 import fastjet
+import hist
 import numpy as np
 from coffea.nanoevents import DelphesSchema, NanoEventsFactory
 
@@ -71,3 +73,53 @@ def same_sign(path: Path) -> int:
     leptons = leptons[leptons.pt / (leptons.pt + ak.sum(around.pt[distance < 0.3], axis=2)) > 0.7]
     st = ak.sum(jets.pt, axis=1) + ak.sum(leptons.pt, axis=1)
     return int(ak.sum((ak.num(leptons) == 2) & (ak.sum(leptons.Charge, axis=1) != 0) & (st > 400)))
+
+
+def di_higgs(path: Path) -> tuple[ak.Array, list[hist.Hist], list[tuple[float, float]]]:
+    """What examples/di-higgs makes: the selected events with their features and images, histograms and a cutflow."""
+    events = _open(path)
+    weights = events.Event.Weight
+    cutflow = [weights]
+    leptons = _accepted(_joined(events.Electron, events.Muon, more=("Charge",)), 20)
+    passes = (ak.num(leptons) == 2) & (ak.sum(leptons.Charge, axis=1) == 0)
+    events, leptons = events[passes], leptons[passes]
+    ll = leptons[:, 0] + leptons[:, 1]
+    jets = _accepted(events.Jet, 25)
+    jets = jets[ak.all(jets.metric_table(leptons) >= 0.4, axis=2)]
+    b = jets[jets.BTag & 1 == 1]
+    passes = (ll.mass < 75) & (ak.num(b) >= 2)
+    cutflow += [events.Event.Weight, events.Event.Weight[ll.mass < 75], events.Event.Weight[passes]]
+    events, ll, jets, b, weights = events[passes], ll[passes], jets[passes], _joined(b[passes]), cutflow[-1]
+
+    bb, met = b[:, 0] + b[:, 1], events.MissingET
+    met_angle = abs((ll.phi - met.Phi + np.pi) % (2 * np.pi) - np.pi)
+    features = [bb.mass, bb.pt, ll.mass, ll.pt, (bb + ll).mass, met.MET, b[:, 0].delta_r(b[:, 1]), met_angle]
+    histograms = [
+        hist.Hist.new.Regular(50, 0, top).Weight().fill(values, weight=weights)
+        for values, top in zip(features, (500, 500, 300, 300, 1000, 300, 5, 3.2), strict=True)
+    ]
+    jet_pt = hist.Hist.new.Variable([25, 40, 60, 100, 200, 500]).Weight()
+    histograms.append(jet_pt.fill(ak.flatten(jets.pt), weight=np.repeat(weights, ak.num(jets))))
+
+    tracks, photons = events.EFlowTrack, events.EFlowPhoton
+    charged = tracks[(abs(tracks.PID) != 11) & (abs(tracks.PID) != 13)]
+    photons = photons[ak.all(photons.metric_table(events.Photon) >= 0.001, axis=2)]
+    images = hist.Hist(
+        hist.axis.Integer(0, len(events), flow=False),
+        hist.axis.Integer(0, 2, flow=False),
+        hist.axis.Regular(50, -2.5, 2.5, flow=False),
+        hist.axis.Regular(50, -np.pi, np.pi, flow=False),
+    )
+    for channel, particles in ((0, charged), (1, photons), (1, events.EFlowNeutralHadron)):
+        event = np.repeat(np.arange(len(events)), ak.num(particles))
+        eta, phi, pt = map(ak.flatten, (particles.eta - bb.eta, particles.delta_phi(bb), particles.pt))
+        images.fill(event, channel, eta, phi, weight=pt)
+    columns = {"features": np.stack(list(map(ak.to_numpy, features)), axis=1), "image": images.values().astype("f4")}
+    return ak.Array(columns | {"weight": weights}), histograms, [(ak.sum(w), ak.sum(w**2)) for w in cutflow]
+
+
+def bbll(path: Path) -> int:
+    selected, _, _ = di_higgs(path)
+    with TemporaryDirectory() as folder:
+        np.savez(Path(folder, "events.npz"), **{name: ak.to_numpy(selected[name]) for name in selected.fields})
+    return len(selected)

@@ -2,7 +2,7 @@
 
     taskset -c 0 python benchmarks/selection.py REGION FILE
 
-A rate is marginal: the extra events over the extra time between a run on one copy of FILE and a run on several,
+A rate is marginal: the extra events over the extra CPU time between a run on one copy of FILE and a run on several,
 best of three. So it leaves out start-up, which is printed apart.
 """
 
@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import plain_coffea
 import uproot
 
@@ -26,6 +27,7 @@ from briki.processors.reader import file as reader
 
 COPIES = 10
 SEARCHES = {"same-sign": "doubly-charged", "resolved": "ttbar-resonance", "boosted": "ttbar-resonance"}
+SEARCHES["bbll"] = f"{Path(__file__).absolute().parents[1]}/examples/di-higgs/di_higgs.py:DiHiggs"
 
 
 def card_for(region: str, files: list[Path]) -> Path:
@@ -40,6 +42,13 @@ def card_for(region: str, files: list[Path]) -> Path:
 def selected_by_briki(region: str, files: list[Path]) -> int:
     cutflow = briki.select(card_for(region, files), files[0].with_name("out"), workers=1)
     return int(cutflow[region]["sample"][-1]["events"])
+
+
+def require_same_events(source: Path, output: Path) -> None:
+    """Compare the di-Higgs features and images. In single precision, a particle may fall into the next pixel."""
+    ours, (theirs, _, _) = briki.load_events(output, "bbll", "sample"), plain_coffea.di_higgs(source)
+    np.testing.assert_allclose(ours.features("kinematics"), theirs.features.to_numpy(), rtol=1e-2, atol=1e-3)
+    assert abs(ours.images() - theirs.image.to_numpy()).sum() < 1e-3 * ours.images().sum()
 
 
 def records_read(region: str, source: Path) -> list[bytes]:
@@ -74,9 +83,9 @@ def copies_of(source: Path, records: list[bytes], folder: Path, count: int) -> l
 def best_seconds(job: Callable[[], object]) -> float:
     times = []
     for _ in range(3):
-        start = time.perf_counter()
+        start = time.process_time()
         job()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
@@ -103,6 +112,8 @@ def main(region: str, name: str, copies: str = str(COPIES)) -> None:
         floor = best_seconds(lambda: sum(len(reader.inflate(record, 2**30)) for record in records))
         plain = getattr(plain_coffea, region.replace("-", "_"))
         assert plain(source) == selected_by_briki(region, files[:1]), "the two select different events"
+        if region == "bbll":
+            require_same_events(source, files[0].with_name("out"))
         theirs = best_seconds(partial(plain, source))
         print(f"{region}, {source.name}: {events / ours / 1e3:.0f} k events/s")
         print(f"  {theirs / ours:.1f} × the rate of plain coffea, in {ours / floor:.2f} × the time of inflating alone")
