@@ -8,6 +8,7 @@ best of three. So it leaves out start-up, which is printed apart.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -40,6 +41,7 @@ def card_for(region: str, files: list[Path]) -> Path:
 
 
 def selected_by_briki(region: str, files: list[Path]) -> int:
+    shutil.rmtree(files[0].with_name("out"), ignore_errors=True)  # or its results would be reused
     cutflow = briki.select(card_for(region, files), files[0].with_name("out"), workers=1)
     return int(cutflow[region]["sample"][-1]["events"])
 
@@ -92,6 +94,7 @@ def best_seconds(job: Callable[[], object]) -> float:
 def command_line(region: str, files: list[Path]) -> tuple[float, float]:
     """The seconds and the peak memory in MB of `briki select`."""
     command = [Path(sys.executable).with_name("briki"), "select", card_for(region, files), "--workers", "1"]
+    shutil.rmtree(files[0].with_name("out"), ignore_errors=True)
     report = files[0].with_name("time")
     timed = ["/usr/bin/time", "-f", "%e %M", "-o", report, *command, "-o", files[0].with_name("out")]
     subprocess.run(timed, check=True, capture_output=True)

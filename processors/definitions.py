@@ -1,21 +1,13 @@
 """The card's `objects`: what counts as a lepton, a photon, a tau, a jet, a b jet and a top jet."""
 
-from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from briki.settings import Settings
-from briki.units import GeV
+from briki.units import GeV, share
 
-
-def _fraction(given: Any) -> Any:
-    if isinstance(given, str) and "/" in given and not given.replace(" ", "").endswith("/0"):
-        return float(Fraction(given.replace(" ", "")))
-    return given
-
-
-Probability = Annotated[float, BeforeValidator(_fraction), Field(ge=0, le=1)]
+Probability = Annotated[float, BeforeValidator(share), Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 StockCollection = Literal[

@@ -139,15 +139,31 @@ def constituent_lists(rows: Rows, links: Links) -> Any:
     return _nested(links.starts, lazy.records(fields, len(links.position), "PtEtaPhiMCandidate"))
 
 
+def _is_filtered(rows: Rows, record: str) -> bool:
+    """Whether a module such as StatusPidFilter left gaps in the record. The first event stands for all."""
+    if not len(rows) or "fUniqueID" not in rows.layout[record].leaves:
+        return False
+    return bool((np.diff(rows.take(np.zeros(1, int)).values(record, "fUniqueID").astype(np.int64)) > 1).any())
+
+
+def require_unfiltered(rows: Rows, record: str, remedy: str = "") -> None:
+    """Stop if the record's mothers and daughters are places in a longer one."""
+    if _is_filtered(rows, record):
+        raise BrikiError(
+            f"{rows.locate(0)}: {record} was filtered, so its mothers and daughters point to the wrong particles. "
+            f"Have the Delphes card write Delphes/allParticles. {remedy}".strip()
+        )
+
+
 def generated(rows: Rows, record: str, places: Places) -> Any:
     """For each object, the particles of the collection `record` that it was made from."""
     starts, numbers = _numbers(rows, places, ["Particle", "Particles"])
     events, particles = np.repeat(places.event, np.diff(starts)), Flat.of(schema.collection(rows, record))
     index = _join(rows, record, events, numbers)
     found = index >= 0
-    if not found.all():  # pile-up is not in the record, but if hadrons are not either, it was thinned
+    if not found.all():  # pile-up is not in the record, but a whole one has no gaps and holds hadrons
         pions = np.concatenate([[0], np.cumsum(abs(particles.values("pid")) == _PION)])[particles.offsets]
-        if len(thinned := events[~found & (np.diff(pions)[events] == 0)]):
+        if len(thinned := events[~found & ((np.diff(pions)[events] == 0) | _is_filtered(rows, record))]):
             raise BrikiError(
                 f"{rows.locate(int(thinned[0]))}: {record} does not hold the particles that objects point to. "
                 "Simulate with the whole record, or match by distance, as in objects.nearest(s.particles)."
@@ -162,6 +178,7 @@ def relatives(rows: Rows, record: str, kind: str, places: Places) -> Any:
     """
     if (places.home != list(rows.layout).index(record)).any():
         raise ValueError(f"only the particles of {record} have mothers and daughters")
+    require_unfiltered(rows, record)
     particles = Flat.of(schema.collection(rows, record))
     base = particles.offsets[places.event]
     one, two = (rows.values(record, f"{kind}{n}")[base + places.slot].astype(np.int64) for n in (1, 2))

@@ -209,7 +209,7 @@ class Search:
             return candidates
         if not self.setup.isolation_chosen and any(c.stored_class == "Rho" for c in self.rows.layout.values()):
             raise BrikiError(
-                f"{self.rows.files[0].path}: has pile-up (a Rho branch), which recomputed isolation does not "
+                f"{self.rows.first_file}: has pile-up (a Rho branch), which recomputed isolation does not "
                 "subtract. Set 'objects: {isolation: stored}', or give a cone and threshold to recompute anyway."
             )
         return pick(
@@ -324,7 +324,7 @@ class Search:
         name = self.require("FatJet", leaf, remedy)
         values = self.rows.values(name, leaf)
         if not values.any() and (self.rows.values(name, "Mass") > 1).any():  # one particle alone has τ = 0
-            raise BrikiError(f"{self.rows.files[0].path}: {name}.{leaf} is never filled. {remedy}")
+            raise BrikiError(f"{self.rows.first_file}: {name}.{leaf} is never filled. {remedy}")
         return values
 
     def _top_tags(self, jets: ak.Array) -> ak.Array:
@@ -336,6 +336,7 @@ class Search:
             self.require("Particle", leaf, remedy)
         with_jets = np.flatnonzero(ak.to_numpy(ak.num(jets)))  # the record is large, so read only theirs
         some = self.narrowed(with_jets)
+        relations.require_unfiltered(some.rows, some.require("Particle"), remedy)
         with some.locating_bad_events(remedy):
             truth = tops.hadronic_tops(some.collection("Particle"))
         matched = Flat.of(cone_sums(jets[with_jets], truth, settings.cone)).values() > 0

@@ -11,6 +11,7 @@ from briki.errors import BrikiError
 from briki.processors import btag
 from briki.processors.lazy import Flat
 from briki.settings import Settings
+from briki.units import share
 
 if TYPE_CHECKING:
     from briki.processors.search import Search
@@ -18,11 +19,7 @@ if TYPE_CHECKING:
 DIRECTIONS = {"up": 1, "down": -1}
 
 
-def _percentage(given: Any) -> Any:
-    return float(given[:-1]) / 100 if isinstance(given, str) and given.endswith("%") and "," not in given else given
-
-
-Fraction = Annotated[float, BeforeValidator(_percentage)]
+Fraction = Annotated[float, BeforeValidator(share)]
 Shift = Annotated[Fraction, Field(gt=0, lt=1)]
 
 

@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 import zlib
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -160,28 +163,21 @@ def test_a_url_gives_the_same_values():
     np.testing.assert_array_equal(remote, whole(DATA / "hadd.root").values("Jet", "PT"))
 
 
-@pytest.mark.parametrize("name", ["zlib", "lz4", "lzma", "ttbar"])
-def test_random_damage_gives_a_clear_error_or_harms_nothing_under_a_checksum(name, tmp_path):
-    source, target = DATA / f"{name}.root", tmp_path / "damaged.root"
-    random, data = np.random.default_rng(1), np.frombuffer(source.read_bytes(), np.uint8)
-    key = uproot.open(source).key("Delphes")
-    baskets = uproot.open(source)["Delphes"]["Jet.BTag"]
-    regions = [
-        (0, 400),
-        (key.fSeekKey, key.fNbytes),
-        (int(baskets.member("fBasketSeek")[0]), int(baskets.member("fBasketBytes")[0])),
-    ]
-    expected, refused = whole(source).values("Jet", "BTag"), 0
-    for start, length in regions * 60:
-        damaged = data.copy()
-        damaged[start + random.integers(length, size=3)] = random.integers(256, size=3)
-        target.write_bytes(damaged.tobytes())
-        try:
-            file = DelphesFile(str(target))
-            rows = Rows.of([(file, 0, min(file.entries, 10_000))])
-            intact = "Jet" in rows.layout and "BTag" in rows.layout["Jet"].leaves
-            assert (intact and np.array_equal(rows.values("Jet", "BTag"), expected)) or name == "ttbar"
-        except briki.BrikiError as error:
-            assert "damaged.root" in str(error)
-            refused += 1
-    assert refused > 20
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [((1500).to_bytes(8), (2**40).to_bytes(8)), ((1500).to_bytes(8), (1400).to_bytes(8)), (b"u[5]", b"u[0]")],
+)
+def test_a_damaged_count_in_an_uncompressed_header_is_refused(old, new, tmp_path):
+    key, data = uproot.open(TTBAR).key("Delphes"), TTBAR.read_bytes()
+    start = key.fSeekKey + key.fKeylen
+    (tmp_path / "bad.root").write_bytes(data[:start] + data[start:].replace(old, new, 1))
+    with pytest.raises(briki.BrikiError, match=r"bad.root: is corrupt or unreadable in its header"):
+        briki.read_events(tmp_path / "bad.root")
+
+
+def test_damage_gives_no_crash_hang_or_huge_allocation_and_is_noticed_under_a_checksum():
+    fuzzing = subprocess.run([sys.executable, DATA.with_name("fuzz.py"), "600"], capture_output=True, text=True)
+    assert fuzzing.returncode == 0, fuzzing.stderr[-3000:]
+    counts = json.loads(fuzzing.stdout)
+    assert all(counts[f"{part} with a checksum: refused"] > 30 for part in ("header", "basket"))
+    assert counts["basket: changed"] > 0  # where there is no checksum, so the comparison can tell

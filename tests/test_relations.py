@@ -8,6 +8,7 @@ import briki
 import plain_loop
 from briki import processors as p
 from briki.processors.reader import references
+from briki.processors.reader.rows import Rows
 from samples import DATA, FOUR_TOPS, search_of
 
 WHOLE, BOOSTED = DATA / "every-branch.root", DATA / "boosted.root"
@@ -104,6 +105,18 @@ def test_what_a_file_cannot_serve_is_explained(tmp_path):
     search.rows.layout = {name: c for name, c in search.rows.layout.items() if name not in (*FLOW, "Tower")}
     with pytest.raises(briki.BrikiError, match="entry 0: a jet's constituent is in none"):
         search.constituents(search.collection("Jet"))
+
+
+def test_a_filtered_record_is_not_followed(tmp_path, monkeypatch):
+    search = search_of(tmp_path, WHOLE)
+    values = Rows.values
+    monkeypatch.setattr(
+        Rows, "values", lambda rows, *key: values(rows, *key) * (1 + (key == ("Particle", "fUniqueID")))
+    )
+    with pytest.raises(briki.BrikiError, match="Particle was filtered"):
+        search.last_copies(6)
+    with pytest.raises(briki.BrikiError, match="does not hold the particles that objects point to"):
+        search.generated(search.jets)
 
 
 def test_the_top_byte_of_a_number_is_ignored_and_events_do_not_mix():

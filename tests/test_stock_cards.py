@@ -88,7 +88,9 @@ def files(tmp_path_factory):
         run("DelphesPythia8", "seeded.tcl", "pythia.cmnd", f"{name}.root")
         return folder / f"{name}.root"
 
-    run("root2pileup", "MinBias.pileup", simulate("minbias", "converter_card.tcl", 200, ["SoftQCD:nonDiffractive = on"]))
+    run(
+        "root2pileup", "MinBias.pileup", simulate("minbias", "converter_card.tcl", 200, ["SoftQCD:nonDiffractive = on"])
+    )
     energy = {name: f"Beams:eCM = {100_000 if name == 'FCC-hh' else 14_000}" for name in CARDS}
     made = {name: simulate(name, card, EVENTS, [*TTH, energy[name]]) for name, card in CARDS.items()}
 

@@ -36,7 +36,7 @@ _NUMBERS = {
 }
 
 # Columns of the table of leaves.
-BASKETS, SLOTS, TABLES, TOTAL_BYTES = range(4)
+BASKETS, SLOTS, TABLES, TOTAL_BYTES, ENTRIES = range(5)
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,7 @@ def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tup
             subbranches = sizes + 44
             table[rows, BASKETS] = _number(data, numbers + 12, 4)
             table[rows, SLOTS] = _number(data, sizes + 4, 4)
+            table[rows, ENTRIES] = _number(data, sizes + 12, 8)
             table[rows, TOTAL_BYTES] = _number(data, sizes + 28, 8)
             table[rows, TABLES] = _after(data, _after(data, _after(data, subbranches)))
             rows += 1
@@ -161,6 +162,8 @@ def _layout(text: bytes) -> Layout:
         elif role == 3:
             member, _, dimensions = name.rpartition(".")[2].partition("[")
             shape = tuple(int(size) for size in re.findall(r"\d+", dimensions))
+            if 0 in shape:
+                raise ValueError(f"the branch {name} is an array of no length")
             if code < 2 * _FIXED_ARRAY and code % _FIXED_ARRAY in _NUMBERS:
                 current.leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
             elif (code == _OBJECT_ARRAY and member.endswith("P4")) or (code == _OBJECT and member in _FOUR_VECTORS):
@@ -180,9 +183,11 @@ def parse_tree(data: np.ndarray) -> tuple[int, Layout, np.ndarray]:
         at = _after(data, at)
     entries, cluster_ranges = struct.unpack_from(">q56xI", data.data, at)
     at += 116 + 2 * (1 + 8 * cluster_ranges)
-    table = np.empty((len(data) // 100, 4), np.int64)  # no branch header is shorter than 100 bytes
+    table = np.empty((len(data) // 100, 5), np.int64)  # no branch header is shorter than 100 bytes
     text = np.empty(len(data), np.uint8)
     rows, written = _skim(data, at if version == 19 else _after(data, at), table, text)
+    if rows and entries > 0 and entries not in table[:rows, ENTRIES]:
+        raise ValueError(f"the tree claims {entries} entries, which none of its branches has")
     return entries, _layout(text[:written].tobytes()), table[:rows].copy()
 
 

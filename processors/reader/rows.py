@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numba import njit
 
-from briki.errors import BrikiError
+from briki.errors import BadFileError
 from briki.processors.reader import references
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
+from briki.urls import public
 
 # Any leaf gives a collection's counts, so take them from one that is nearly always read anyway.
 _COUNTING_LEAVES = ("PT", "ET", "MET", "Weight", "HT")
@@ -108,7 +109,15 @@ class Rows:
 
     def locate(self, row: int) -> str:
         """The file and entry of a row, for messages."""
-        return f"{self.files[int(np.searchsorted(self.bounds, row, 'right')) - 1].path}, entry {self.entry[row]}"
+        return f"{public(self._path_of(row))}, entry {self.entry[row]}"
+
+    @property
+    def first_file(self) -> str:
+        """A file with this layout, for messages."""
+        return public(self.files[0].path)
+
+    def _path_of(self, row: int) -> str:
+        return self.files[int(np.searchsorted(self.bounds, row, "right")) - 1].path
 
     def offsets(self, collection: str) -> np.ndarray:
         """Where each event's objects start among the values of `collection`, and where the last one's end."""
@@ -164,10 +173,11 @@ class Rows:
             self._references[collection, name] = starts, numbers
         return self._references[collection, name]
 
-    def _uneven(self, row: int, leaf: Leaf) -> BrikiError:
-        return BrikiError(
+    def _uneven(self, row: int, leaf: Leaf) -> BadFileError:
+        return BadFileError(
+            self._path_of(row),
             f"{self.locate(row)}: is corrupt, since {leaf.branch} does not have one value for each object. "
-            "Copy or simulate the file again, or take it off the card."
+            "Copy or simulate the file again, or take it off the card.",
         )
 
     def _bytes(self, leaf: Leaf) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -190,9 +200,10 @@ class Rows:
         item_bytes = leaf.dtype.itemsize * math.prod(shape)
         most = MOST_OF_A_CLASS.get(stored_class, MOST_OBJECTS)
         if (largest := int(sizes.max(initial=0)) // item_bytes) > most:
-            raise BrikiError(
+            raise BadFileError(
+                self._path_of(int(sizes.argmax())),
                 f"{self.locate(int(sizes.argmax()))}: {collection} holds {largest:,} objects, over the limit of "
-                f"{most:,} in one event. Raise its threshold in the Delphes card, or take the file off the card."
+                f"{most:,} in one event. Raise its threshold in the Delphes card, or take the file off the card.",
             )
         offsets = _offsets_from_sizes(sizes, item_bytes)
         known = self._offsets.setdefault(collection, offsets)

@@ -46,7 +46,7 @@ _ROWS, _ROW = "@briki_rows", "_row"
 def missing_branch(rows: Rows, branch: str, remedy: str = "") -> BrikiError:
     """The error for a branch that these files lack."""
     remedy = remedy or "Simulate with a Delphes card that writes it."
-    return BrikiError(f"{rows.files[0].path}: has no branch {branch}. {remedy}")
+    return BrikiError(f"{rows.first_file}: has no branch {branch}. {remedy}")
 
 
 def _leaf(rows: Rows, name: str, leaf: str) -> np.ndarray:
