@@ -117,7 +117,12 @@ def _reach_cell(reach: Reach) -> str:
         for low, high in reach.ranges
     ]
     band = f" (upper end: {' to '.join(map(_figures, reach.band))})" if reach.band and ranges else ""
-    return ("; ".join(ranges) or "none") + band
+    ends = {
+        f"{end}{f' {place + 1}' * bool(place)}": x
+        for place, pair in enumerate(reach.ranges)
+        for end, x in zip(("from", "to"), pair, strict=True)
+    }
+    return _cell(("; ".join(ranges) or "none") + band, ends)
 
 
 def limit_tables(limits: Sequence[Limit]) -> dict[str, TextTable]:

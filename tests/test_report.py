@@ -111,6 +111,9 @@ def test_a_stack_holds_the_whole_yield_of_the_backgrounds(tmp_path):
     del samples["spp-400"]["signal"]
     card = briki.load_card(demo_card(tmp_path, samples=samples))
     cutflow = briki.select(card, tmp_path)["same-sign"]
+    briki.report(card, tmp_path)
+    total = float(rows(tmp_path, "same-sign-yields")[-1]["all backgrounds"])
+    assert total == pytest.approx(sum(sample[-1]["yield"] for sample in cutflow.values()))
     section = selection.distributions_section(card, Store.open(tmp_path / "events", "select"), "same-sign")
     for picture in section.parts[-1][1]["pictures"]:
         top, below, _ = (patch.get_data().values.sum() for patch in picture["figure"].axes[0].patches)

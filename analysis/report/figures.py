@@ -20,6 +20,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox
 
+from briki.analysis.tables import describe
+
 _STYLE = {
     "font.family": ["TeX Gyre Heros", "DejaVu Sans"],
     "font.size": 11,
@@ -42,6 +44,7 @@ _STYLE = {
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _BACKGROUND_COLOURS = ("#b9c3cf", "#e3d3b4", "#b7d3bd", "#d8bcd0", "#8fa0b3", "#c9b48a", "#8fb89a", "#b898ae")
 _MOST_INSIDE = 5
+_MOST_SIGNALS = 4
 SMALL, USUAL = (4.1, 3.1), (6, 4.2)  # inches
 
 Sums = np.ndarray  # Σw and Σw², as 2 × bins
@@ -117,6 +120,12 @@ def add_legend(axes: Axes, place: Literal["best", "upper right", "upper center"]
         axes.legend(loc=place)
 
 
+def some_signals(signals: Sequence[tuple[Mapping[str, Any], list[str]]]) -> dict[str, list[str]]:
+    """The samples of as many hypotheses as one figure can show, spread from the first to the last."""
+    chosen = np.linspace(0, len(signals) - 1, min(len(signals), _MOST_SIGNALS)).round().astype(int)
+    return {describe(signals[place][0]): signals[place][1] for place in chosen}
+
+
 def mark(axes: Axes, place: float) -> None:
     """A cut, as a line that stops below the legend."""
     axes.axvline(place, ymax=0.72, color="black", linestyle="--", linewidth=1)
@@ -168,9 +177,7 @@ def stacked(
         factor = _magnification(yields.max() * (100 if log else 1), total[0].max())
         lines.append(factor * yields)
         text = literal(label) + f" (×{factor:g})" * (factor > 1)
-        axes.stairs(
-            lines[-1], edges, color=f"C{place}", linestyle=("-", "--", ":")[place // 6 % 3], linewidth=1.4, label=text
-        )
+        axes.stairs(lines[-1], edges, color=f"C{place}", linewidth=1.4, label=text)
 
     axes.set(xlim=edges[[0, -1]], ylabel="expected events")
     every = np.concatenate(lines)

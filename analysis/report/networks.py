@@ -20,6 +20,7 @@ from briki.analysis.report.figures import (
     new_axes,
     new_figure,
     plain_log_labels,
+    some_signals,
     stacked,
 )
 from briki.analysis.report.page import Section
@@ -125,19 +126,22 @@ def _add_comparisons(section: Section, sources: Sequence[Discriminant], limits: 
             title, label = (words, source.entry) if compare_scores else (source.entry, words)
             limit = found.get((source.entry, source.region, words))
             figures.setdefault(f"{source.region}: {title}", []).append((label, channels, limit))
-    for title, curves in figures.items():
+    more = Section(f"The other {len(figures) - 1} comparisons", folded=True)
+    for place, (title, curves) in enumerate(figures.items()):
+        part = more if place and len(figures) > 3 else section
         counted = any(limit and limit.counting and limit.counting.discovery_fb for _, _, limit in curves)
-        section.figure(
+        part.figure(
             f"ROC {title}",
             _roc(title, curves),
-            "ROC curves, from events that were not trained on." + " A dot is the counting limit's cut." * counted,
+            "ROC curves on held-out events." + " A dot is the counting limit's cut." * counted,
         )
         if counted:
-            section.figure(
+            part.figure(
                 f"other cuts {title}",
                 _against_background(title, curves),
                 "Reach by counting, for other background counts.",
             )
+    section.section(more)
 
 
 def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
@@ -150,7 +154,13 @@ def _scores(card: Card, scores: Store, name: str, cut: float | None) -> Figure:
 
     figure, axes = new_axes()
     backgrounds = {sample: sums([sample]) for sample in card.backgrounds(plan.region)}
-    stacked(axes, edges, backgrounds, {describe(signal): sums(samples) for signal, samples in plan.signals}, log=True)
+    stacked(
+        axes,
+        edges,
+        backgrounds,
+        {label: sums(samples) for label, samples in some_signals(plan.signals).items()},
+        log=True,
+    )
     if cut:
         mark(axes, cut)
     axes.set_xlabel("score")

@@ -1,5 +1,6 @@
 """The report on the selection: cutflows, distributions, mean images and the samples."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -22,6 +23,7 @@ from briki.analysis.report.figures import (
     new_axes,
     new_figure,
     plain_log_labels,
+    some_signals,
     stacked,
 )
 from briki.analysis.report.page import Section
@@ -32,16 +34,9 @@ from briki.processors.n_minus_one import has_n_minus_one
 from briki.processors.search import ALL_EVENTS
 
 _SHOWN_BY_DEFAULT = 12
-_MOST_SIGNALS = 4
+_TOTAL = "all backgrounds"
 
 Cutflows = Mapping[str, list[dict[str, Any]]]
-
-
-def _some_signals(card: Card, region: str) -> dict[str, list[str]]:
-    """The samples of as many hypotheses as one figure can show, spread from the first to the last."""
-    signals = card.hypotheses(region)
-    chosen = np.linspace(0, len(signals) - 1, min(len(signals), _MOST_SIGNALS)).round().astype(int)
-    return {describe(signals[place][0]): signals[place][1] for place in chosen}
 
 
 def _sums(histograms: Sequence[hist.Hist], merged: int) -> Sums:
@@ -55,7 +50,9 @@ def _distribution(card: Card, region: str, of: Callable[[str], hist.Hist], merge
     axis = of(card.samples_in(region)[0]).axes[0]
     figure, axes = new_axes(SMALL, xlabel=literal(axis.label))
     backgrounds = {sample: _sums([of(sample)], merged) for sample in card.backgrounds(region)}
-    signals = {label: _sums([*map(of, samples)], merged) for label, samples in _some_signals(card, region).items()}
+    signals = {
+        label: _sums([*map(of, samples)], merged) for label, samples in some_signals(card.hypotheses(region)).items()
+    }
     stacked(axes, axis.edges[::merged], backgrounds, signals)
     add_legend(axes, "upper right")
     return figure
@@ -120,7 +117,7 @@ def _mean_image(label: str, image: np.ndarray, geometry: Mapping[str, Any], scal
 
 def _images_section(card: Card, events: Store, region: str, cutflow: Cutflows) -> Section:
     section = Section("Mean images", "image")
-    groups = {sample: [sample] for sample in card.backgrounds(region)} | _some_signals(card, region)
+    groups = {sample: [sample] for sample in card.backgrounds(region)} | some_signals(card.hypotheses(region))
     means = {}
     for label, samples in groups.items():
         if (yields := np.array([cutflow[sample][-1]["yield"] for sample in samples])).sum() > 0:
@@ -137,10 +134,25 @@ def _images_section(card: Card, events: Store, region: str, cutflow: Cutflows) -
     return section
 
 
-def add_cutflow(section: Section, cutflow: Cutflows) -> Section:
+def _with_total(cutflow: Cutflows, backgrounds: Sequence[str]) -> Cutflows:
+    """The backgrounds, their sum if there are several, and the signals."""
+    if len(backgrounds) < 2 or _TOTAL in cutflow:
+        return cutflow
+    total = [
+        {
+            "cut": rows[0]["cut"],
+            "yield": sum(r["yield"] for r in rows),
+            "error": math.hypot(*(r["error"] for r in rows)),
+        }
+        for rows in zip(*(cutflow[name] for name in backgrounds), strict=True)
+    ]
+    return {**{name: cutflow[name] for name in backgrounds}, _TOTAL: total, **cutflow}
+
+
+def add_cutflow(section: Section, cutflow: Cutflows, backgrounds: Sequence[str] = ()) -> Section:
     """Add the yields, and return the folded section that has the other tables."""
     more = Section("Efficiencies and simulated events", folded=True)
-    section.table("yields", "Yields", cutflow_table(cutflow))
+    section.table("yields", "Yields", cutflow_table(_with_total(cutflow, backgrounds)))
     more.table(
         "efficiencies", "Efficiencies, relative to the events in the files", cutflow_table(cutflow, "efficiency")
     )
@@ -166,7 +178,7 @@ def region_section(
     ]
     table = TextTable(["sample", "efficiency", "cross section [fb]", "events"], rows)
     title = "After all cuts, with branching fractions and filters in the efficiency"
-    add_cutflow(section, cutflow).table("after all cuts", title, table)
+    add_cutflow(section, cutflow, card.backgrounds(region)).table("after all cuts", title, table)
     section.section(distributions_section(card, events, region))
     section.section(_declared_section("The search's own histograms", "histogram", card, events, region))
     if n_minus_one:
