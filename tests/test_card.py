@@ -163,6 +163,8 @@ def test_equal_signals_add_and_anchors_work(tmp_path):
         ),
         ("tttt/*.root", "*.root", "line 5: not valid YAML.*quotes"),
         ("  b_tag", "\tb_tag", "line 13: not valid YAML.*tab"),
+        ("{mass: 400}", "{mass:400}", "line 11: .*a colon and a space"),
+        ("a.root,", "a," * 600_000, "over the limit of 500000 values"),
         (CARD, "", "holds no settings"),
         (CARD, "a: &a [*a]", "without end"),
         (CARD, "#" * 5_000_000, "over the limit"),

@@ -71,6 +71,8 @@ class Document:
         text = _PASTED_SPACES.sub(
             lambda spaces: " " * len(spaces[0]), read_text(path)
         )  # web pages and PDFs have others
+        if text.count(",") + text.count("\n") > MAX_VALUES:  # far quicker than parsing
+            raise BrikiError(f"{path}: over the limit of {MAX_VALUES} values. Shorten lists of files with globs.")
         try:
             root = yaml.compose(text, yaml.SafeLoader)
             if not isinstance(root, yaml.MappingNode):
@@ -94,6 +96,8 @@ class Document:
         for place, (key, value) in enumerate(node.value):
             name = str(key.value)
             self._lines[*keys, name] = key.start_mark.line + 1
+            if node.flow_style and value.value == "" and re.fullmatch(r"\w+[:=]\S.*", name):
+                raise self.error((*keys, name), "needs a colon and a space before its value, as in {mass: 400}.")
             if place and node.flow_style and name[:1].isdigit() and value.value == "":
                 earlier, number = node.value[place - 1]
                 raise self.error(
@@ -117,6 +121,7 @@ class Document:
         """An error about the value at `keys`, with the line of its nearest written parent."""
         line = f", line {number}" if (number := self._line(keys)) else ""
         where = f"{'.'.join(map(str, keys))}: " if keys else ""
+        message = message if len(message) < 1000 else f"{message[:100]}…{message[-300:]}"
         return BrikiError(f"{self.path}{line}: {where}{message}")
 
     def require_known(self, keys: Keys, name: str, valid: Collection[str], kind: str) -> None:

@@ -14,7 +14,7 @@ _LUMINOSITIES = {
     for spelling in ("/{}", "1/{}", "{}-1", "{}^-1", "{}^{{-1}}", "{}^(-1)", "{}**-1", "i{}", "inv{}")
 }
 _ENERGIES = {"": 1.0, "MeV": 1e-3, "GeV": 1.0, "TeV": 1e3}
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _QUANTITY = re.compile(rf"({_NUMBER})\s*(.*)")
 _POWER_OF_TEN = re.compile(r"^(?:([\d.]+) *(?:[x×*·]|\\times|\\cdot) *)?10 *(?:\^|\*\*)[{(]?([-+]?\d+)[})]?")
 
