@@ -10,7 +10,7 @@ from briki.processors.definitions import Seed
 from briki.processors.foreign import ScoreOutput
 from briki.processors.variations import Fraction, Variation
 from briki.settings import Settings
-from briki.units import CrossSection, Luminosity, gev
+from briki.units import CrossSection, Luminosity, gev, share
 
 Hypothesis = dict[str, int | float | str]
 
@@ -45,7 +45,7 @@ def _listed(given: Any) -> Any:
 
 Name = Annotated[str, AfterValidator(_name)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
-Share = Annotated[float, Field(gt=0, le=1)]
+Share = Annotated[float, BeforeValidator(share, json_schema_input_type=float | str), Field(gt=0, le=1)]
 Parameter = Annotated[Any, AfterValidator(_parameter)]
 Signal = Annotated[dict[str, Parameter], Field(min_length=1)]
 Scan = Annotated[

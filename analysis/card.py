@@ -114,7 +114,7 @@ def _matches(sample: str, patterns: Iterable[str]) -> bool:
     return any(sample == pattern or fnmatchcase(sample, pattern) for pattern in patterns)
 
 
-def _search_code(document: Document, search: str) -> SearchCode:
+def search_code(document: Document, search: str) -> SearchCode:
     if search in BUILT_IN:
         return SearchCode(*BUILT_IN[search])
     if not search.rpartition(":")[0].endswith(".py"):
@@ -179,7 +179,7 @@ def load_card(card: str | Path | Card) -> Card:
         return card
     document = Document(Path(card).expanduser())
     written = document.validate(WrittenCard, document.content)
-    code = _search_code(document, written.search)
+    code = search_code(document, written.search)
     search = code.load()
     limits = document.validate(LimitSettings, {**search.limits, **written.limits}, ["limits"])
 

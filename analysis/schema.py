@@ -11,7 +11,7 @@ from pydantic import Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from briki.analysis.blocks import LimitSettings, NetworkSettings, WrittenCard
-from briki.analysis.card import _search_code
+from briki.analysis.card import search_code
 from briki.analysis.searches import BUILT_IN
 from briki.document import Document
 from briki.processors.search import Search
@@ -132,4 +132,4 @@ def schema(card: str | Path | None = None) -> Schema:
         return schema_for()
     document = Document(Path(card).expanduser())
     name = document.validate(str, document.content.get("search", ""), ["search"])
-    return schema_for(_search_code(document, name).load(), own=name not in BUILT_IN)
+    return schema_for(search_code(document, name).load(), own=name not in BUILT_IN)

@@ -12,7 +12,7 @@ from briki.document import Document
 from briki.errors import nearest
 from briki.settings import Settings
 from briki.simulation.tools import DATA
-from briki.units import CrossSection, GeV, inverse_femtobarns
+from briki.units import CrossSection, GeV, inverse_femtobarns, share
 
 
 def _text(pattern: str, example: str) -> AfterValidator:
@@ -100,7 +100,7 @@ class Defaults(Recipe):
     cross_section: CrossSection | None = None
     k_factor: float = Field(default=1, gt=0)
     k_factor_from: Name | None = None
-    branching_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    branching_fraction: Annotated[float, BeforeValidator(share), Field(gt=0, le=1)] | None = None
     regions: Annotated[tuple[str, ...], _listed] = ()
     signal: dict[str, Any] | None = None
 

@@ -32,7 +32,7 @@ def run_program(
             stdin=subprocess.PIPE,
             stdout=stream,
             stderr=stream,
-            start_new_session=True,
+            process_group=0,
         ) as process,
     ):
         status = process.wait()
