@@ -19,6 +19,8 @@ from typing import Any, NamedTuple
 
 from briki.errors import BrikiError
 
+_NUMBA_DECORATORS = ("jit", "njit", "vectorize", "guvectorize")
+
 
 class Module(NamedTuple):
     """A module by its dotted name within the user's folder. A package without `__init__.py` has no text."""
@@ -87,6 +89,14 @@ def gather(path: str, text: str) -> tuple[Module, ...]:
     return tuple(found)
 
 
+def _without_disk_caches(tree: ast.Module) -> ast.Module:
+    """Drop `cache` from numba's decorators. It needs the file, and misses a change in any other module."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _NUMBA_DECORATORS:
+            node.keywords = [keyword for keyword in node.keywords if keyword.arg != "cache"]
+    return tree
+
+
 class _Importer(MetaPathFinder, Loader):
     """Serves modules from their text, inside a package of their own.
 
@@ -106,7 +116,7 @@ class _Importer(MetaPathFinder, Loader):
         _, path, text, _ = self._modules[module.__name__]
         vars(module).update(__file__=path, __builtins__=vars(builtins) | {"__import__": self._import})
         linecache.cache[path] = (len(text), None, text.splitlines(True), path)
-        exec(compile(text, path, "exec"), vars(module))
+        exec(compile(_without_disk_caches(ast.parse(text, path)), path, "exec", dont_inherit=True), vars(module))
 
     def _import(
         self,

@@ -14,6 +14,7 @@ from briki import processors as p
 from briki.analysis.histograms import distributions
 from briki.analysis.n_minus_one import open_n_minus_one
 from briki.processors.reader import rows
+from briki.simulation.definitions import built_in, read_definitions
 from samples import DATA, FOUR_TOPS, TTBAR, altered, one_sample_card, own_card, search_of
 
 ROOT = Path(__file__).parents[1]
@@ -155,6 +156,11 @@ def test_the_example_is_short_uses_public_names_and_is_the_one_in_the_docs():
     page = (ROOT / "docs/searches.md").read_text()
     assert f"```python\n{source}```" in page
     assert f"```yaml\n{EXAMPLE.with_name('samples.yaml').read_text()}```" in page
+
+
+def test_the_examples_samples_are_valid():
+    samples = read_definitions(EXAMPLE.with_name("samples.yaml")).samples
+    assert samples["x-500"].model in built_in("models", ".ufo")
 
 
 def test_the_example_equals_a_plain_loop(tmp_path):

@@ -18,7 +18,7 @@ from briki import processors as p
 from helpers import enough
 
 class Mine(p.Search):
-    regions = {"jets": p.Region(cuts={"jets": lambda s: enough(ak.num(s.jets) * lib.units.ONE)})}
+    regions = {"jets": p.Region(cuts={"jets": lambda s: enough(ak.num(s.jets) * lib.units.one())})}
 """,
     "helpers.py": """
 def enough(count):
@@ -28,7 +28,7 @@ def enough(count):
     "signal/__init__.py": "",
     "signal/thresholds.py": "from .base import *\nJETS = BASE + 1\n",
     "signal/base.py": "BASE = 3\n",
-    "lib/units.py": "ONE = 1\n",
+    "lib/units.py": "import numba\nONE = 1\n@numba.njit(cache=True)\ndef one():\n    return ONE\n",
     "plots.py": "raise SystemExit\n",
     "awkward/notes.txt": "a folder that only shares a library's name",
 }
@@ -67,6 +67,12 @@ def test_the_fingerprint_follows_only_what_is_imported(tmp_path):
     assert fingerprint("a") == fingerprint("moved") == fingerprint("a", plots=("SystemExit", "ValueError"))
     edits = [("BASE = 3", "BASE = 4"), ("ONE = 1", "ONE = 2"), (">=", ">"), ("s.jets", "s.taus"), ("", "")]
     assert len({fingerprint("a", edit=edit) for edit in edits}) == len(edits)
+
+
+def test_a_mistake_on_a_worker_is_placed_too(tmp_path):
+    card = card_in(tmp_path, edit=("thresholds.JETS", "thresholds.JEST"))
+    with pytest.raises(briki.BrikiError, match=r"helpers.py, line 4 .*AttributeError"):
+        briki.select(card, tmp_path / "out", workers=2, task_size=800)
 
 
 def test_a_worker_needs_none_of_the_files(tmp_path):
