@@ -56,6 +56,11 @@ class SearchCode:
         regions = getattr(searches[self.name], "regions", None)
         if not isinstance(regions, dict) or not regions or not all(isinstance(r, Region) for r in regions.values()):
             raise BrikiError(f"{self.origin}: {self.name} has no regions. Set regions = {{name: Region(...)}} in it.")
+        for name, region in regions.items():
+            for other in region.yields_to:
+                if other == name or other not in regions:
+                    others = nearest(other, regions.keys() - {name})
+                    raise BrikiError(f"{self.origin}: {name} yields to {other!r}, which is no other region. {others}")
         return searches[self.name]
 
     @contextmanager

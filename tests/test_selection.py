@@ -290,6 +290,7 @@ def test_a_users_search_runs_on_workers(tmp_path):
         ("ak.num(s.jets) >= 2", "s.jets.pt > 2", "line 16.*cut 'two jets'.*True or False for each event"),
         ("s.dijet.mass > s.cuts.mass", "s.dijet.mass", "cut 'mass'.*not probabilities"),
         ('"m", s.dijet.mass', '"m", s.jets.pt', "line 17.*feature 'm'.*one number for each event"),
+        ("features={", 'yields_to=["boosted"], features={', "yields to 'boosted', which is no other region"),
         ("class Dijets", "class Dijet", "Did you mean 'Dijet'"),
     ],
 )
