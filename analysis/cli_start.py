@@ -13,9 +13,7 @@ from briki.errors import BrikiError
 def init(
     folders: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[FOLDER]...", help="Folders of Delphes files, or MadGraph's output.", show_default=False
-        ),
+        typer.Argument(metavar="FOLDER", help="Folders of Delphes files, or MadGraph's output.", show_default=False),
     ] = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="CARD", help="The card to write.")] = Path(
         "card.yaml"
@@ -61,7 +59,7 @@ def check(
 
 
 def schema(
-    card: Annotated[Path | None, typer.Argument(metavar="[CARD]", help="A card that names the search.")] = None,
+    card: Annotated[Path | None, typer.Argument(metavar="CARD", help="A card that names the search.")] = None,
 ) -> None:
     """Print the card's JSON schema, for editors."""
     from briki.analysis.schema import schema

@@ -177,7 +177,10 @@ def _samples_under(top: Path, notes: list[str]) -> Iterator[Found]:
     elif top.is_dir():
         folders = list(_folders(top))
     else:
-        raise BrikiError(f"{top}: does not exist. Name a folder of Delphes files, or MadGraph's output folder.")
+        raise BrikiError(
+            f"{top}: does not exist. Name a local folder of Delphes files, or MadGraph's output. "
+            "URLs are written into the card by hand."
+        )
     outputs: dict[Path, list[tuple[Banner, list[Path]]]] = {}
     plain = []
     for folder, names in folders:

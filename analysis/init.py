@@ -220,6 +220,7 @@ def init(
         card /= "card.yaml"
     if os.path.lexists(card):
         raise BrikiError(f"{card}: exists, and will not be overwritten. Name another card with -o, or move this one.")
+    search += f":{NEW_SEARCH.rpartition(':')[2]}" * search.endswith(".py")
     code, new = _search_code(card, search)
     loaded = code.load()
     samples, notes = find_samples([*map(Path, [folders] if isinstance(folders, str | Path) else folders)])

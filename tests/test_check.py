@@ -83,6 +83,13 @@ def test_each_thing_that_the_search_lacks_is_named(tmp_path):
     assert all(words in problems for words in ("has no branch Jet.", "has pile-up"))
 
 
+def test_files_behind_urls(tmp_path):
+    files = [f"file://{copy_of(path, tmp_path / path.name)}" for path in (TTBAR, DATA / "boosted.root")]
+    local, remote = (check(one_sample_card(tmp_path, given)) for given in ([url[7:] for url in files], files))
+    assert remote.problems == []
+    assert table(remote, "Samples")["sample"]["events"] == table(local, "Samples")["sample"]["events"]
+
+
 def test_cuts_that_the_detector_card_has_overtaken(tmp_path):
     objects = {"b_tag": "stored", "jets": {"pt": 15}, "leptons": {"eta": 4}, "isolation": {"threshold": 0.5}}
     warnings = "\n".join(check(demo_card(tmp_path, objects=objects, networks="none")).warnings)

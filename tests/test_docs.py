@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import jsonschema
 import pytest
 import typer
 import yaml
@@ -30,6 +31,7 @@ def blocks(page, language):
         ("docs/card.md", 0, None),
         ("docs/networks.md", 0, "doubly-charged"),
         ("docs/networks.md", 1, "ttbar-resonance"),
+        ("docs/networks.md", 3, "doubly-charged"),
         ("docs/statistics.md", 0, "doubly-charged"),
     ],
 )
@@ -40,6 +42,7 @@ def test_cards_are_valid(page, number, search, tmp_path):
     rest = yaml.safe_dump({"search": search, "luminosity": "1 /fb", "samples": samples}) if search else ""
     (tmp_path / "card.yaml").write_text(rest + blocks(page, "yaml")[number])
     briki.load_card(tmp_path / "card.yaml").require_networks()
+    jsonschema.validate(yaml.safe_load((tmp_path / "card.yaml").read_text()), briki.schema(tmp_path / "card.yaml"))
 
 
 @pytest.mark.filterwarnings("ignore:Skipping")
@@ -65,7 +68,7 @@ def test_the_example_search_gives_a_limit(tmp_path):
 def test_the_tutorial_from_top_to_bottom(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DEMO, "demo/samples")  # all that it needs of the demo, which has its own tests
-    limits, names = [], {}
+    limits, figures, names = [], set(), {}
     for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
         if file := re.match(r"# ([\w.]+)(, in place of its last line)?\n", text):
             kept = Path(file[1]).read_text().splitlines(True)[:-1]
@@ -77,13 +80,13 @@ def test_the_tutorial_from_top_to_bottom(tmp_path, monkeypatch):
                 app(words, standalone_mode=False)
                 if words[0] == "run":
                     limits.append(json.loads(Path("results/limits.json").read_text())["results"][0])
+                    figures |= {path.stem for path in Path("results/report/figures").iterdir()}
     first, tuned, trained = limits
     assert tuned["cls"]["limit_fb"] < first["cls"]["limit_fb"] < 5.05
     assert trained["auc"] > 0.7
     assert len(names["events"]) > 100
-    assert {"networks-dense-training-against-test", "networks-dense-importance"} <= {
-        path.stem for path in Path("results/report/figures").iterdir()
-    }
+    assert {"networks-dense-training-against-test", "networks-dense-importance"} <= figures
+    assert any(name.startswith("same-sign-n-1-") for name in figures)
 
 
 def test_every_key_command_and_option_is_in_the_manual():
