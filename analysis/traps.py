@@ -46,8 +46,8 @@ def threshold_warnings(card: Card, samples: Sequence[Surveyed]) -> Iterator[str]
     for (before, after), ends in found.items():
         value = f"{np.median(list(ends.values())):.2g}" + "," * after.startswith("but")
         yield (
-            f"In {some_names(list(ends))}, {before} {value} {after}. What the detector card or a filter dropped is gone, "
-            "so the tighter cut is the one in effect."
+            f"In {some_names(list(ends))}, {before} {value} {after}. "
+            "What the detector card or a filter dropped is gone, so the tighter cut is the one in effect."
         )
 
 

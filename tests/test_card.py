@@ -71,6 +71,11 @@ def test_cards_as_editors_save_them(newline, encoding, tmp_path):
     assert load(tmp_path, CARD.replace("\n", newline), encoding) == load(tmp_path, CARD)
 
 
+@pytest.mark.parametrize("text", ["4.2%", "4.2 %", "21/500", "2 * 0.1 × 0.21", "4.2e-2"])
+def test_shares(text, tmp_path):
+    assert load(tmp_path, CARD.replace("0.042", text)).samples["spp"].branching_fraction == 0.042
+
+
 def test_a_raised_digit_is_a_power():
     assert femtobarns("10³ fb") == 1000
     with pytest.raises(ValueError, match="does not fit"):
