@@ -16,6 +16,7 @@ from numba import njit
 _HAS_COUNT = 0x40000000
 _NEW_CLASS = 0xFFFFFFFF
 _CLONES_MEMBER = 31
+_WITH_OFFSETS_AND_VALUES = 11
 _FIXED_ARRAY = 20
 _OBJECT = 61
 _OBJECT_ARRAY = 81
@@ -36,7 +37,7 @@ _NUMBERS = {
 }
 
 # Columns of the table of leaves.
-BASKETS, SLOTS, TABLES, TOTAL_BYTES, ENTRIES = range(5)
+BASKETS, SLOTS, TABLES, TOTAL_BYTES, ENTRIES, EMBEDDED = range(6)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,17 @@ def _elements(data: np.ndarray, at: int) -> tuple[int, int]:
 
 
 @njit(cache=True, boundscheck=True)
+def _past_class(data: np.ndarray, at: int) -> int:
+    """Where the element of an array at `at` starts, after its byte count and its class."""
+    start = at + 8
+    if _number(data, at + 4, 4) == _NEW_CLASS:
+        while data[start]:
+            start += 1
+        start += 1
+    return start
+
+
+@njit(cache=True, boundscheck=True)
 def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tuple[int, int]:
     """Fill a row of `table` and a line of `text` for each collection and each of its leaves."""
     remaining, at = _elements(data, at)
@@ -105,11 +117,7 @@ def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tup
     while remaining or children:
         is_child, end = children > 0, _after(data, at)
         children, remaining = children - is_child, remaining - (not is_child)
-        element = at + 8
-        if _number(data, at + 4, 4) == _NEW_CLASS:
-            while data[element]:
-                element += 1
-            element += 1
+        element = _past_class(data, at)
         branch = element + 6
         version = _number(data, branch + 4, 2)
         if version in (12, 13):  # a plain TBranch has its TNamed here, whose version is 1
@@ -121,7 +129,8 @@ def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tup
             table[rows, SLOTS] = _number(data, sizes + 4, 4)
             table[rows, ENTRIES] = _number(data, sizes + 12, 8)
             table[rows, TOTAL_BYTES] = _number(data, sizes + 28, 8)
-            table[rows, TABLES] = _after(data, _after(data, _after(data, subbranches)))
+            table[rows, EMBEDDED] = _after(data, _after(data, subbranches))
+            table[rows, TABLES] = _after(data, table[rows, EMBEDDED])
             rows += 1
 
             clones = _text(data, _text(data, _text(data, _after(data, branch))[1])[1])
@@ -183,7 +192,7 @@ def parse_tree(data: np.ndarray) -> tuple[int, Layout, np.ndarray]:
         at = _after(data, at)
     entries, cluster_ranges = struct.unpack_from(">q56xI", data.data, at)
     at += 116 + 2 * (1 + 8 * cluster_ranges)
-    table = np.empty((len(data) // 100, 5), np.int64)  # no branch header is shorter than 100 bytes
+    table = np.empty((len(data) // 100, 6), np.int64)  # no branch header is shorter than 100 bytes
     text = np.empty(len(data), np.uint8)
     rows, written = _skim(data, at if version == 19 else _after(data, at), table, text)
     if rows and entries > 0 and entries not in table[:rows, ENTRIES]:
@@ -213,3 +222,30 @@ def baskets_holding(data: np.ndarray, leaf: np.ndarray, entries: np.ndarray) -> 
             count += 1
             passed = np.searchsorted(entries, stop)
     return found[:count], stop
+
+
+@njit(cache=True, boundscheck=True)
+def _embedded_at(data: np.ndarray, leaf: np.ndarray) -> int:
+    """Where the first object in a leaf's array of baskets starts. Those that were written are null there."""
+    count, at = _elements(data, leaf[EMBEDDED])
+    for _ in range(count):
+        if _number(data, at, 4):
+            return _past_class(data, at)
+        at += 4
+    raise ValueError("a branch has fewer entries than the tree")
+
+
+def embedded_payload(data: np.ndarray, leaf: np.ndarray) -> bytes:
+    """The last basket of a leaf, which a tree saved with `AutoSave` keeps in its header, laid out like a written one.
+
+    There it is a key, the number of offsets, the offsets, room for the key again, and the values.
+    """
+    at = _embedded_at(data, leaf)
+    (key,) = struct.unpack_from(">H", data.data, at + 14)
+    entries, last, flag, listed = struct.unpack_from(">IIBI", data.data, at + key - 9)
+    offsets = at + key + 4
+    values = offsets + 4 * entries
+    if flag != _WITH_OFFSETS_AND_VALUES or listed != entries or not key <= last <= len(data) - values:
+        raise ValueError("a basket inside the tree's header is malformed")
+    parts = data[values + key : values + last], (entries + 1).to_bytes(4), data[offsets:values], bytes(4)
+    return b"".join(map(bytes, parts))
