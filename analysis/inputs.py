@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,16 +19,17 @@ from briki.urls import filesystem, is_url, public, stamp
 _FILES_TRIED = 20
 
 
-def _local(card: Card, where: str, pattern: str, lenient: bool) -> list[Input]:
-    folder, path = card.locate("."), card.locate(pattern)
+def _local(folder: Path, where: str, pattern: str, lenient: bool) -> list[Input]:
+    path = Path(pattern).expanduser() if pattern.startswith("~/") else folder / pattern
     relative = os.path.relpath(path, folder) if pattern.startswith("~/") else pattern
     if path.is_dir():
         raise BrikiError(f"{where}: {path} is a folder. Name its files, as in '{Path(pattern) / '*.root'}'.")
     is_glob = bool(set(pattern) & set("*?["))
     names = [relative] if path.exists() else sorted(glob.glob(relative, root_dir=folder, recursive=True))  # noqa: PTH207
     if not names and (is_glob or not lenient):
+        origin = "the working folder" if where == "files" else "the card"
         cause = "matches no file" if is_glob else "does not exist"
-        raise MissingInputError(f"{where}: {path} {cause}. Check the path, which is relative to the card.")
+        raise MissingInputError(f"{where}: {path} {cause}. Check the path, which is relative to {origin}.")
     found, base = [], str(folder)
     for name in names or [relative]:
         file = os.path.join(base, name)  # noqa: PTH118, since a Path for each of many files is slow
@@ -79,19 +81,26 @@ def _remote(where: str, lenient: bool, url: str) -> list[Input]:
     raise MissingInputError(f"{where}: {public(url)} cannot be opened ({cause}). Check the URL and the server.")
 
 
-def find_files(card: Card, sample: str, *, lenient: bool = False, urls: bool = True) -> list[Input]:
-    """A sample's files, in the card's order and by name within a glob.
+def files_matching(
+    patterns: Sequence[str], folder: Path, where: str, lenient: bool = False, urls: bool = True
+) -> list[Input]:
+    """The files of paths relative to `folder`, globs and URLs: in order, and by name within a glob.
 
     With `lenient`, a named file that is not there is listed too. Without `urls`, no server is asked.
     """
-    where, patterns = f"{card.path}: samples.{sample}.files", card.samples[sample].files
     wanted = [pattern for pattern in patterns if urls and is_url(pattern)]
     answers = dict(zip(wanted, concurrently(partial(_remote, where, lenient), wanted), strict=True))
     return [
         file
         for pattern in patterns
-        for file in (answers.get(pattern, []) if is_url(pattern) else _local(card, where, pattern, lenient))
+        for file in (answers.get(pattern, []) if is_url(pattern) else _local(folder, where, pattern, lenient))
     ]
+
+
+def find_files(card: Card, sample: str, *, lenient: bool = False, urls: bool = True) -> list[Input]:
+    """The `files_matching` a sample's patterns."""
+    where = f"{card.path}: samples.{sample}.files"
+    return files_matching(card.samples[sample].files, card.locate("."), where, lenient, urls)
 
 
 def first_readable(card: Card, sample: str) -> Input:

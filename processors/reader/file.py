@@ -4,7 +4,6 @@ import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from http.client import HTTPException
 
 import numpy as np
 import uproot
@@ -80,7 +79,7 @@ class DelphesFile:
             raise
         except Exception as error:  # each decompressor and transport has exceptions of its own
             reason = getattr(error, "strerror", None) or (str(error).strip().splitlines() or [type(error).__name__])[0]
-            if isinstance(error, OSError | HTTPException) and (self.remote or getattr(error, "errno", None)):
+            if isinstance(error, OSError) and (self.remote or error.errno):
                 raise self._bad(f"cannot be opened or read ({reason}). Check the path.", passing=True) from error
             raise self._bad(f"is corrupt or unreadable in {what} ({reason}). {_REMEDY}") from error
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import uproot
 
+from briki.processors.reader.https import HTTPSource
 from briki.urls import TIMEOUT, require_client
 
 Item = TypeVar("Item")
@@ -15,7 +16,7 @@ Range = Sequence[int]  # a place and a length
 
 FILES_AT_ONCE = 32
 _GAP = 4096  # bytes that are cheaper to fetch than to leave out
-_SOURCES = {"root": uproot.XRootDSource, "http": uproot.HTTPSource, "https": uproot.HTTPSource}
+_SOURCES = {"root": uproot.XRootDSource, "http": HTTPSource, "https": HTTPSource}
 
 
 def open_url(url: str) -> uproot.ReadOnlyFile:
@@ -29,7 +30,6 @@ def open_url(url: str) -> uproot.ReadOnlyFile:
         use_threads=False,
         timeout=TIMEOUT,
         begin_chunk_size=4096,
-        http_max_header_bytes=2800,  # Apache serves at most 200 ranges in a request
     )
 
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from briki.analysis.check import check
     from briki.analysis.demo import demo
     from briki.analysis.events import load_events
+    from briki.analysis.explore import evaluate, open
     from briki.analysis.init import init
     from briki.analysis.limits import limits
     from briki.analysis.report import report
@@ -29,11 +30,13 @@ __all__ = [
     "check",
     "demo",
     "discovery_significance",
+    "evaluate",
     "exclusion_significance",
     "init",
     "limits",
     "load_card",
     "load_events",
+    "open",
     "read_events",
     "report",
     "run",
@@ -47,9 +50,11 @@ __all__ = [
 # A name lives in the stage of that name unless it is listed here. Each is imported on first use.
 _HOMES = {
     "discovery_significance": "analysis.significance",
+    "evaluate": "analysis.explore",
     "exclusion_significance": "analysis.significance",
     "load_card": "analysis.card",
     "load_events": "analysis.events",
+    "open": "analysis.explore",
     "read_events": "processors.reader.schema",
     "simulate": "simulation.campaign",
 }

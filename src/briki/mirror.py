@@ -119,7 +119,7 @@ class Mirror:
 
         def holder() -> tuple[str, float]:
             if not self._system.exists(path):
-                return owner, 0
+                return "", 0
             with self._system.open(path, "rb") as stream:
                 name, _, since = stream.read().decode().partition(" ")
             return name, float(since or 0)
@@ -127,7 +127,7 @@ class Mirror:
         def renew(first: bool = False) -> None:
             with busy:
                 name, since = holder()
-                if name != owner and not (first and time.time() - since > LEASE):
+                if name != owner and not (first and time.time() - since >= LEASE):
                     raise BrikiError(
                         f"{self._name}: another briki run is writing here. Wait for it, or choose another folder. "
                         f"A run that was killed gives way after {LEASE // 60} minutes."
