@@ -86,7 +86,8 @@ def _write_histograms(card: Card, path: Path, events: Store | None, scores: Stor
             folders[region, sample] = feature_histograms(events, region, sample)
             for store in filter(None, (events, n_minus_one)):
                 folders[region, sample] |= {
-                    name: d.histogram for name, d in distributions(store, region, sample).items()
+                    "n-1_" * bool(d.without) + name: d.histogram
+                    for name, d in distributions(store, region, sample).items()
                 }
         for network, plan in card.networks.items():
             if scores and sample in scores.index.samples and network in scores.index.samples[sample].outputs:

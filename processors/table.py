@@ -45,8 +45,8 @@ def _checked(search: Search, region: Region, feature: Feature) -> np.ndarray:
         values = np.ascontiguousarray(values, np.float32)
     if values.shape != (len(search),):
         raise ValueError(f"the feature {feature.name!r} must have one number for each event")
-    if feature.name in _RESERVED or feature.name in region.histograms:
-        raise ValueError(f"a feature cannot be called {feature.name!r}, as a histogram or a stored column is")
+    if feature.name in _RESERVED or (feature.name in region.histograms and not region.histograms[feature.name].dropped):
+        raise ValueError(f"a feature cannot be called {feature.name!r}, as a histogram or a column is. Rename one.")
     if not -np.inf < feature.range[0] < feature.range[1] < np.inf:
         raise ValueError(f"the feature {feature.name!r} has the range {feature.range}. Give (low, high).")
     require_finite(search, values, f"the feature {feature.name}")

@@ -36,7 +36,7 @@ regions = {{"r": p.Region(
         "jets": p.Histogram(lambda s: s.jets.pt, {EDGES}, unit="GeV"),
         "count": p.Histogram(lambda s: ak.num(s.jets), 6, (0, 6), after="all events"),
         "fifth": p.Histogram(lambda s: ak.pad_none(s.jets, 5)[:, 4].eta, 3, (-1, 2), after="two jets"),
-        "any met": p.Histogram(lambda s: s.met.pt, 10, (0, 100), without="met", marks=["met", 90]),
+        "met": p.Histogram(lambda s: s.met.pt, 10, (0, 100), without="met", marks=["met", 90]),
         "any jets": p.Histogram(lambda s: s.jets.pt, {EDGES}, without=["two jets", "second jet"]),
     }},
 )}}
@@ -58,8 +58,8 @@ def test_histograms_and_n_minus_one_equal_a_plain_loop(task_size, tmp_path):
             "met": [met.pt] * (second and met.pt > 40),
             "count": [len(jets)],
             "fifth": [jet.eta for jet in jets[4:5]],
-            "any met": [met.pt] * second,
-            "any jets": all_pt * (met.pt > 40),
+            "n-1_met": [met.pt] * second,
+            "n-1_any jets": all_pt * (met.pt > 40),
         }
         for name, some in values.items():
             fills.setdefault(name, []).extend((value, weight) for value in some)
@@ -70,7 +70,7 @@ def test_histograms_and_n_minus_one_equal_a_plain_loop(task_size, tmp_path):
         for found, power in ((stored[name].values(flow=True), 1), (stored[name].variances(flow=True), 2)):
             expected = np.histogram(values, stored[name].axis().edges(flow=True), weights=weight**power)[0]
             np.testing.assert_allclose(found, expected, atol=1e-7)
-    shown = distributions(open_n_minus_one(briki.load_card(card), tmp_path), "r", "sample")["any met"]
+    shown = distributions(open_n_minus_one(briki.load_card(card), tmp_path), "r", "sample")["met"]
     assert (shown.without, shown.marks) == (["met"], [40, 90])
 
 
@@ -79,9 +79,9 @@ def test_n_minus_one_is_made_on_request_and_never_outlives_its_card(tmp_path):
         briki.select(own_card(tmp_path, TTBAR, HISTOGRAMS, **changes), tmp_path, n_minus_one=n_minus_one)
         return uproot.open(tmp_path / "histograms.root")["r/sample"].keys(cycle=False)
 
-    assert "any met" not in names()
-    assert "any met" in names(n_minus_one=True)
-    assert "any met" not in names(cuts={"met": 50})
+    assert "n-1_met" not in names()
+    assert "n-1_met" in names(n_minus_one=True)
+    assert "n-1_met" not in names(cuts={"met": 50})
     with pytest.raises(briki.BrikiError, match="declares no N−1"):
         briki.select(own_card(tmp_path, TTBAR, 'regions = {"r": p.Region({})}'), tmp_path, n_minus_one=True)
 
@@ -97,7 +97,7 @@ def test_n_minus_one_is_made_on_request_and_never_outlives_its_card(tmp_path):
         ("6, (0, 6)", "[0, 2, 1]", "line 17: .*rising"),
         ("ak.num(s.jets), 6", "s.jets, 6", "line 17: .*'count' must give a number"),
         ("ak.num(s.jets), 6", "ak.num(s.jets) * np.nan, 6", "entry 0: the histogram 'count' is given a NaN"),
-        ('"count"', '"met"', "line 14: .*cannot be called 'met'"),
+        ('Feature("met"', 'Feature("count"', "line 14: .*cannot be called 'count'"),
         ("lambda s: s.met.pt > s.cuts.met", "True", "line 8: .*'met' in a region's cuts must be a function"),
         ("    features=", '    image=p.Image(lambda s: (0, 0), {"c": lambda s: 3}), features=', "line 14: TypeError"),
         ("    features=", "    image=p.Image(lambda s: ak.firsts(s.leptons), {'c': len}), features=", "no origin in"),
@@ -126,7 +126,7 @@ def test_weighted_tags_count_only_the_jets_left_by_overlap_removal(tmp_path):
     )}
     """
     briki.select(own_card(tmp_path, TTBAR, body, objects={"b_tag": "weighted"}), tmp_path, n_minus_one=True)
-    tagged, free = (uproot.open(tmp_path / "histograms.root")[f"r/sample/{name}"] for name in ("tagged", "free"))
+    tagged, free = (uproot.open(tmp_path / "histograms.root")[f"r/sample/{name}"] for name in ("tagged", "n-1_free"))
     assert tagged.values()[0] == 0
     assert free.values().sum() == pytest.approx(1000)
     assert tagged.values()[1] == pytest.approx(free.values()[1], abs=3 * free.errors()[1])

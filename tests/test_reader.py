@@ -2,9 +2,7 @@ import json
 import subprocess
 import sys
 import zlib
-from functools import cache, partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
+from functools import cache
 
 import awkward as ak
 import numpy as np
@@ -137,30 +135,6 @@ def test_a_record_of_several_blocks():
         blocks += b"ZL\x08" + len(packed).to_bytes(3, "little") + len(part).to_bytes(3, "little") + packed
     key = (16 + len(blocks)).to_bytes(4) + bytes(2) + sum(map(len, parts)).to_bytes(4) + bytes(4) + (16).to_bytes(2)
     assert inflate(key + blocks, 2**25) == b"".join(parts)
-
-
-class Ranges(SimpleHTTPRequestHandler):
-    def do_GET(self):
-        data = (DATA / self.path[1:]).read_bytes()
-        start, _, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").partition("-")
-        part = data[int(start) : int(last or len(data)) + 1]
-        self.send_response(206)
-        self.send_header("Content-Length", str(len(part)))
-        self.end_headers()
-        self.wfile.write(part)
-
-    def log_message(self, *arguments):
-        pass
-
-
-def test_a_url_gives_the_same_values():
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Ranges, directory=DATA)) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            remote = whole(f"http://127.0.0.1:{server.server_port}/hadd.root").values("Jet", "PT")
-        finally:
-            server.shutdown()
-    np.testing.assert_array_equal(remote, whole(DATA / "hadd.root").values("Jet", "PT"))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """One Delphes file: its identity, its layout, and the bytes of chosen entries of a leaf."""
 
 import os
-import struct
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,13 +11,14 @@ import uproot
 from briki.errors import BadFileError, BrikiError
 from briki.processors.reader import remote
 from briki.processors.reader.baskets import Bytes, inflate, take_entries
-from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, parse_tree
+from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
 from briki.urls import is_url, public
 
 TREE = "Delphes"
 _REMEDY = "Copy or simulate it again, or take it off the card."
 _GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the processor's cache
 _LARGEST_HEADER = 2**30
+_FIRST_KERNEL = threading.Lock()  # numba's own imports deadlock if its first calls are made in two threads at once
 
 
 class DelphesFile:
@@ -28,7 +29,6 @@ class DelphesFile:
         self.remote = is_url(path)
         self._steps: Sequence[Sequence[Leaf]] = ()
         self._held: dict[int, bytes] = {}
-        self._embedded_in: uproot.TTree | None = None
         with self._reading("its header"):
             self._file = self._open()
             try:
@@ -41,7 +41,8 @@ class DelphesFile:
             (record,) = self._fetch([(key.fSeekKey, key.fNbytes)])
             self._header = np.frombuffer(inflate(record, _LARGEST_HEADER), np.uint8).view()
             self._header.flags.writeable = False
-            self.entries, self.layout, self._leaves = parse_tree(self._header)
+            with _FIRST_KERNEL:
+                self.entries, self.layout, self._leaves = parse_tree(self._header)
         if not self.layout:
             raise self._bad("its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it.")
         if self.entries <= 0:
@@ -134,19 +135,8 @@ class DelphesFile:
                 pieces += _unpack(payloads, baskets, entries, sizes)
             if entries[-1] >= written:
                 last = np.array([[0, 0, written, self.entries - written]])
-                pieces += _unpack([self._embedded_payload(leaf)], last, entries, sizes)
+                pieces += _unpack([embedded_payload(self._header, row)], last, entries, sizes)
         return pieces
-
-    def _embedded_payload(self, leaf: Leaf) -> bytes:
-        """The last basket, which a tree saved with `AutoSave` keeps inside its header."""
-        if self._embedded_in is None:
-            with self._open() as file:
-                self._embedded_in = file.root_directory[TREE]
-        (basket,) = self._embedded_in[leaf.branch].embedded_baskets
-        offsets = basket.byte_offsets
-        if offsets is None:
-            offsets = np.linspace(0, len(basket.data), basket.num_entries + 1)
-        return basket.data.tobytes() + struct.pack(">i", len(offsets)) + offsets.astype(">i4").tobytes()
 
 
 def _unpack(payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:

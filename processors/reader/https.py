@@ -22,6 +22,7 @@ Stretch = tuple[int, int]
 
 _RANGES_PER_REQUEST = 190  # Apache serves at most 200
 _REQUESTS_AT_ONCE = 16
+_MISMATCH = "the server sent other bytes than were asked for"
 _PART = re.compile(rb"content-range: *bytes (\d+)-(\d+)/.*?\r\n\r\n", re.IGNORECASE | re.DOTALL)
 
 
@@ -91,13 +92,15 @@ class HTTPSource(uproot.source.chunk.Source):
             self._many = False
             found |= self._found(missing, 1)
         if len(found) < len(set(ranges)):
-            raise OSError("the server sent other bytes than were asked for")
+            raise OSError(_MISMATCH)
         return [uproot.source.chunk.Chunk(self, *stretch, TrivialFuture(found[stretch])) for stretch in ranges]
 
     def chunk(self, start: int, stop: int) -> uproot.source.chunk.Chunk:
         """The bytes from `start` to `stop`, or to the end of the file."""
-        ((_, data),) = self._get([(start, stop)])
-        return uproot.source.chunk.Chunk(self, start, stop, TrivialFuture(data))
+        parts = self._get([(start, stop)])
+        if [place for place, _ in parts] != [start]:
+            raise OSError(_MISMATCH)
+        return uproot.source.chunk.Chunk(self, start, stop, TrivialFuture(parts[0][1]))
 
     def __enter__(self) -> "HTTPSource":
         return self

@@ -68,6 +68,14 @@ def facility(tmp_path_factory, served):
         yield started
 
 
+def test_brikis_requirements_replace_nothing_of_the_image():
+    def installed(environment):
+        return {path.name.partition("-")[0] for path in SITES.glob(f"{environment}/lib/*/site-packages/*.dist-info")}
+
+    assert {"coffea", "distributed"} <= installed("facility")
+    assert installed("facility") & installed("user") <= {"pip"}
+
+
 def test_lazy_events_with_dask_awkward(facility, tmp_path):
     """This also compiles the kernels for this Python, as a user's first look at the events would."""
     with facility.user(tmp_path, "-m", "pytest", "-p", "no:cacheprovider", REPOSITORY / "tests/test_explore.py"):
