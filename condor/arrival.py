@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 _LEFT_BEHIND = ("__pycache__", "demo_data")
+_SHIPPED = "shipped-by-briki-"
 
 
 def package_files(root: Path) -> Iterator[Path]:
@@ -43,7 +44,7 @@ def platform() -> str:
 
 
 def _unpacked(archive: bytes, scratch: str) -> str:
-    folder = Path(scratch).absolute() / f"briki-{hashlib.sha256(archive).hexdigest()[:16]}"
+    folder = Path(scratch).absolute() / f"{_SHIPPED}{hashlib.sha256(archive).hexdigest()[:16]}"
     if not folder.exists():
         draft = tempfile.mkdtemp(dir=scratch)
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
@@ -77,15 +78,19 @@ def settle(shipment: Mapping[str, bytes], scratch: str) -> tuple[Callable[[Any],
 
 
 def prove(modules: Iterable[str], question: bytes) -> dict[str, Any]:
-    """The modules that cannot be imported here, with the reasons; or if all can, the pickled question's answer."""
-    missing = {}
+    """The modules that cannot be imported here, with the reasons; or if all can, the pickled question's answer.
+
+    Those `borrowed` from an earlier shipment would be missing on a worker that joins later.
+    """
+    missing, borrowed = {}, []
     for name in modules:
         try:
-            import_module(name)
+            borrowed += [name] * (_SHIPPED in str(import_module(name).__file__))
         except ImportError as error:
             missing[name] = str(error)
     answer = None if missing else pickle.loads(question)()
-    return {"host": socket.gethostname(), "platform": platform(), "missing": missing, "answer": answer}
+    found = {"missing": missing, "borrowed": borrowed, "answer": answer}
+    return found | {"host": socket.gethostname(), "platform": platform()}
 
 
 def outcome(function: Callable[[], Any]) -> tuple[str, Any]:

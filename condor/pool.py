@@ -103,6 +103,7 @@ class Pool:
             ((_, proof),) = results
         missing = proof["missing"]
         if not missing:
+            self._lend(proof["borrowed"])
             self._proved.update(modules)
             return proof["answer"]
         if not (set(missing) <= set(shipment.LENDABLE) - self._lent and proof["platform"] == arrival.platform()):
@@ -111,9 +112,13 @@ class Pool:
                 f"The worker on {proof['host']} ({proof['platform']}) cannot import {', '.join(named)}: "
                 f"{missing[named[0]]}. Install that in the workers' Python{remedy}."
             )
-        self._lent.update(missing)
-        self._libraries = shipment.libraries(self._lent)
+        self._lend([*missing, *proof["borrowed"]])
         return self.prove(modules, question, remedy)
+
+    def _lend(self, libraries: Iterable[str]) -> None:
+        if new := set(libraries) - self._lent:
+            self._lent |= new
+            self._libraries = shipment.libraries(sorted(self._lent))
 
     def _folder(self, name: str) -> Path:
         return self._output / f"jobs-{name}"
