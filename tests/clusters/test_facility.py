@@ -5,6 +5,7 @@ briki's source. Everything runs on Python 3.12 with coffea 2026.7 and dask-awkwa
 """
 
 import os
+import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 from distributed import Security
 
 from outcomes import assert_same
+from samples import demo_samples
 from sites import SITES, SOURCE, card_for, listens, running, wait_for
 
 pytestmark = pytest.mark.clusters
@@ -111,3 +113,13 @@ def test_what_workers_lack_is_said_before_the_run(facility, xrootd, served, netw
             pass
         assert "cannot import onnx, onnxscript, torch" in (tmp_path / "log").read_text()
     assert not (tmp_path / "out/events").exists()
+
+
+def test_the_notebook_runs(facility, xrootd, served, tmp_path):
+    (served / "data/samples").mkdir()
+    for sample in demo_samples().values():
+        shutil.copy(sample["files"], served / "data/samples")
+    script = REPOSITORY / "tests/run_notebook.py"
+    with facility.worker(), facility.user(tmp_path, script, "coffea-casa", f"SAMPLES = '{xrootd}/samples'"):
+        pass
+    assert "tables plots" in (tmp_path / "log").read_text()
