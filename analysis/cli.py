@@ -1,5 +1,7 @@
 """The command line. Each command calls the function of its name and prints the result."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -192,6 +194,7 @@ def _stop(number: int, _: object) -> None:
 
 def main() -> None:
     """Run a command. A user's mistake, a full disk or a forbidden path ends with status 2 and a message."""
+    atexit.register(gc.freeze)  # spares the last sweep, which takes half a second
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:  # and not ignored, as under nohup
             signal.signal(ending, _stop)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -14,6 +16,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from distributed import Client
+
+# What only feeds the dashboard, and takes a twentieth of the cores.
+_UNWATCHED = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+}
 
 
 def available_cores() -> int:
@@ -31,18 +40,21 @@ def _main_script_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _leave_interrupts_to_the_driver() -> None:
-    """Ctrl-C reaches every process on the terminal. The driver then stops the workers in good order."""
+def _prepare_worker() -> None:
+    """Ctrl-C reaches every process on the terminal. Leave it to the driver, which stops the workers in good order."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # spares the last sweep, which takes half a second
 
 
 @contextmanager
 def local_client(workers: int) -> Iterator[Client]:
     """Start `workers` single-threaded processes that listen on loopback only, and stop them on exit."""
+    import dask
     from distributed import Client, LocalCluster
 
     with (
         _main_script_hidden(),
+        dask.config.set(_UNWATCHED),
         TemporaryDirectory(prefix="briki-") as scratch,
         LocalCluster(
             n_workers=workers,
@@ -56,5 +68,5 @@ def local_client(workers: int) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False, direct_to_workers=True) as client,
     ):
-        client.run(_leave_interrupts_to_the_driver)
+        client.run(_prepare_worker)
         yield client

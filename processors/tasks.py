@@ -1,10 +1,8 @@
 """A task: many small files or slices of large ones, processed in large batches within a memory budget."""
 
-import gc
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, islice
@@ -14,6 +12,7 @@ import numpy as np
 
 from briki.delivery import Delivery
 from briki.errors import BadFileError
+from briki.processors.memory import swept
 from briki.processors.pieces import Covered, files_of
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
@@ -127,22 +126,6 @@ class _Reading:
         self.files = {key: file for key, file in self.files.items() if key in waiting}
 
 
-@contextmanager
-def _swept() -> Iterator[None]:
-    """Free a batch's arrays when it ends. Lazy arrays form cycles, which Python would keep for many batches.
-
-    With the collector paused they all stay in its youngest generation, which is quick to sweep.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(0)
-        if was_enabled:
-            gc.enable()
-
-
 def _process(processor: SearchProcessor, rows: Rows) -> Tally:
     return processor.process(nano_events(rows, {"dataset": "task"}))["task"]
 
@@ -190,7 +173,7 @@ class Scanner:
             ranges = [(reading.files[span.file], span.start, span.stop) for span in batch]
             try:
                 concurrently(partial(_fetch_ahead, plan), [ranged for ranged in ranges if plan and ranged[0].remote])
-                with _swept():
+                with swept():
                     tally = _process(self.processors[task.sample], Rows.of(ranges, LEAF_BUDGET))
             except TooManyRowsError as error:
                 reading.pending.extendleft(reversed(batch))

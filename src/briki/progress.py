@@ -16,7 +16,7 @@ def note(message: str) -> None:
 @contextmanager
 def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
     """Show a bar, and yield the function that advances it. Logs get only its last state."""
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
+    with Progress(console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4) as progress:
         bar = progress.add_task(escape(label), total=total)
         yield lambda amount: progress.advance(bar, amount)
         progress.update(bar, completed=total)
