@@ -47,10 +47,10 @@ class Backlog(deque[Task]):
         self._threads = threads
 
     def popleft(self) -> Task:
-        """The next task, with one more of its kind for every 16 threads, while enough are left for all threads."""
+        """The next task, with more of its kind, one for every 16 threads and at least two, while enough are left."""
         threads, task = self._threads(), super().popleft()
         spans = list(task.spans)
-        for _ in range(min(threads // _THREADS_PER_UNIT, len(self) // (3 * threads))):
+        for _ in range(min(max(2, threads // _THREADS_PER_UNIT), len(self) // (3 * threads)) if threads > 1 else 0):
             if (self[0].sample, self[0].failures) != (task.sample, task.failures):
                 break
             spans += super().popleft().spans

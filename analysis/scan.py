@@ -201,13 +201,17 @@ class _Pass:
         density = self._densities(gaps)
         events = sum(expected_events(span, density[sample]) for sample in gaps for span in gaps[sample])
         processes = pool.workers or max(1, min(available_cores(), events // TASK_EVENTS))
-        size = asked or task_events(events, pool.threads if pool.remote else processes)
+
+        def threads() -> int:
+            return pool.threads if pool.remote else processes
+
+        size = asked or task_events(events, threads())
         tasks = (
             Task(sample, spans, min(size, TASK_EVENTS))
             for sample in gaps
             for spans in group_spans(gaps[sample], density[sample], size)
         )
-        queue = Backlog(tasks, lambda: pool.threads if pool.remote and not asked else 1)
+        queue = Backlog(tasks, lambda: 1 if asked else threads())
         with (
             progress_bar(label, events) as advance,
             closing(pool.run(self.name, self.scanner, queue, processes, follow_ups)) as results,

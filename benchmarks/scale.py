@@ -29,7 +29,12 @@ def card_of_copies(source: Path, folder: Path, count: int) -> Path:
     paths = [folder / f"{number:05}.root" for number in range(count)]
     for path in (path for path in paths if not path.exists() or path.stat().st_size != len(content)):
         path.write_bytes(content[:1000].replace(identity, uuid.uuid4().bytes) + content[1000:])
-    samples = {"ttbar": {"files": [path.name for path in paths], "cross_section": "1 pb"}}
+    samples = {
+        "ttbar": {
+            "files": "*.root" if count >= len(list(folder.glob("*.root"))) else [p.name for p in paths],
+            "cross_section": "1 pb",
+        }
+    }
     card = {"search": "ttbar-resonance", "regions": ["resolved"], "luminosity": "1 /fb", "samples": samples}
     (folder / f"{count}.yaml").write_text(json.dumps(card | {"objects": {"b_tag": "stored"}}))
     return folder / f"{count}.yaml"
@@ -44,12 +49,15 @@ def timed(card: Path, workers: int) -> float:
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as driver:
         while True:
             try:
-                for process in (driver, *driver.children()):
+                for process in (driver, *driver.children()) if time.perf_counter() < start + 10 else memory:
                     memory.setdefault(process, []).append(process.memory_info().rss / 1e6)
-                status = driver.wait(0.25)
+                status = driver.wait(1)
                 break
-            except (psutil.TimeoutExpired, psutil.NoSuchProcess):
+            except psutil.TimeoutExpired:
                 continue
+            except psutil.NoSuchProcess:  # a worker has ended, so the command is about to
+                status = driver.wait()
+                break
     seconds = time.perf_counter() - start
     assert status == 0
     events = json.loads((output / "cutflow.json").read_text())["resolved"]["ttbar"][0]["events"]

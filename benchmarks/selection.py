@@ -57,8 +57,9 @@ def records_read(region: str, source: Path) -> list[bytes]:
     """The compressed records that the selection inflates."""
     records, inflate = set(), reader.inflate
     reader.inflate = lambda record, limit: (records.add(record), inflate(record, limit))[1]
+    reader.direct.AVAILABLE = False
     selected_by_briki(region, [source])
-    reader.inflate = inflate
+    reader.inflate, reader.direct.AVAILABLE = inflate, True
     return list(records)
 
 

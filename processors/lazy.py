@@ -5,6 +5,7 @@ arrays 30 times more slowly.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import awkward as ak
@@ -130,12 +131,12 @@ class Flat(NamedTuple):
     def fields(self, index: np.ndarray | None = None) -> dict[str, Field]:
         """Every numeric field, of the objects at `index` or of all."""
 
-        def field(name: str, form: ak.forms.NumpyForm) -> Field:
-            dtype = ak.types.numpytype.primitive_to_dtype(form.primitive)
-            if index is None:
-                return Field(lambda: self.values(name), dtype, form.inner_shape)
-            return Field(lambda: self.values(name).take(index, axis=0), dtype, form.inner_shape)
+        def made(name: str) -> Callable[[], np.ndarray]:
+            return partial(self.values, name) if index is None else lambda: self.values(name).take(index, axis=0)
 
+        if self.content.is_record and all(content.is_numpy for content in self.content.contents):  # forms are slow
+            named = zip(self.content.fields, self.content.contents, strict=True)
+            return {name: Field(made(name), part.dtype, part.inner_shape) for name, part in named}
         form = self.content.form
         while form.is_option or form.is_indexed:
             form = form.content
@@ -144,7 +145,8 @@ class Flat(NamedTuple):
         else:  # collections of different classes, concatenated
             sample = ak.Array(self.content).layout.to_typetracer(forget_length=True)
             forms = {name: sample[name].form for name in self.content.fields}
-        return {name: field(name, part) for name, part in forms.items() if part.is_numpy}
+        dtype = ak.types.numpytype.primitive_to_dtype
+        return {name: Field(made(name), dtype(f.primitive), f.inner_shape) for name, f in forms.items() if f.is_numpy}
 
     def unflatten(self, values: Any) -> ak.Array:
         """One of `values` for each object, in a list for each event."""

@@ -60,7 +60,9 @@ def pick(objects: ak.Array, mask: ak.Array) -> ak.Array:
 
 def within(objects: ak.Array, pt: float, eta: float) -> ak.Array:
     """The objects with more than `pt` GeV and less than `eta` in |η|."""
-    return pick(objects, (objects.pt > pt) & (abs(objects.eta) < eta))
+    flat = Flat.of(objects)
+    offsets, index = _kept(flat.offsets, (flat.values("pt") > pt) & (np.abs(flat.values("eta")) < eta))
+    return lazy.lists(offsets, flat.fields(index), flat.name)
 
 
 def with_fields(objects: ak.Array, **fields: Field) -> ak.Array:

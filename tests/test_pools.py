@@ -124,7 +124,7 @@ def test_tasks_cover_every_entry_once_whatever_the_guess(sizes, size, threads):
 
 def test_tasks_grow_with_the_cluster():
     tasks_ = [Task("s", [Span(Input("a", "a"), start, start + 1)], 1) for start in range(200_000)]
-    assert [len(Backlog(tasks_, lambda n=n: n).popleft().spans) for n in (2, 160, 1000)] == [1, 11, 63]
+    assert [len(Backlog(tasks_, lambda n=n: n).popleft().spans) for n in (1, 2, 160, 1000)] == [1, 3, 11, 63]
 
 
 class Flaky(BaseHTTPRequestHandler):

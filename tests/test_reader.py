@@ -80,7 +80,7 @@ def test_subsets_of_many_files_equal_slices_of_the_whole(seed, shares, read_firs
 
 @pytest.fixture
 def inflated(monkeypatch):
-    """The leaf of each basket that gets inflated."""
+    """The leaf of each basket that gets inflated, on the general path."""
     names = []
 
     def recording(record, limit):
@@ -90,7 +90,18 @@ def inflated(monkeypatch):
         return inflate(record, limit)
 
     monkeypatch.setattr(file_module, "inflate", recording)
+    monkeypatch.setattr(file_module.direct, "AVAILABLE", False)
     return names
+
+
+@pytest.mark.parametrize("name", ["zlib.root", "ttbar.root"])
+def test_usual_baskets_take_the_direct_path(name, inflated, monkeypatch):
+    general = whole(DATA / name).values("Jet", "Phi")
+    assert inflated
+    inflated.clear()
+    monkeypatch.setattr(file_module.direct, "AVAILABLE", True)
+    np.testing.assert_array_equal(whole(DATA / name).values("Jet", "Phi"), general)
+    assert inflated == []
 
 
 def test_only_baskets_with_a_survivor_are_inflated(inflated):

@@ -157,6 +157,7 @@ def test_a_passing_read_error_is_retried(tmp_path, monkeypatch):
         return pread(*arguments)
 
     monkeypatch.setattr(tasks, "FIRST_DELAY", 0)
+    monkeypatch.setattr("briki.processors.reader.direct.AVAILABLE", False)  # which leaves every fault to os.pread
     monkeypatch.setattr(os, "pread", flaky)
     briki.select(card, tmp_path / "out", task_size=2000, skip_bad_files=True)
     assert len(failures) == 3

@@ -56,6 +56,7 @@ def test_variations_inflate_few_baskets_again(tmp_path, monkeypatch):
     monkeypatch.setattr(
         file_module, "inflate", lambda record, limit: (records.append(len(record)), inflate(record, limit))[1]
     )
+    monkeypatch.setattr(file_module.direct, "AVAILABLE", False)
     monkeypatch.setattr(tasks, "LEAF_BUDGET", 1e9)
 
     def bytes_read(**changes):

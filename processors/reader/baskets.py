@@ -14,8 +14,9 @@ from numba import njit
 Bytes = bytes | bytearray
 
 _KEY = struct.Struct(">i2xi4xh").unpack_from  # bytes on disk, bytes when inflated, bytes of this key
-_BLOCK_HEADER = 9
-_LARGEST_BLOCK = 0xFFFFFF
+BLOCK_HEADER = 9
+LARGEST_BLOCK = 0xFFFFFF
+GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the processor's cache
 
 
 def inflate(record: bytes, limit: int) -> Bytes:
@@ -25,14 +26,14 @@ def inflate(record: bytes, limit: int) -> Bytes:
         raise ValueError("a record's key does not match the tree")
     if stored - at == size:
         return record[at:]
-    if size <= _LARGEST_BLOCK and record[at : at + 2] == b"ZL":
-        payload = zlib_decompress(record[at + _BLOCK_HEADER :], size)
+    if size <= LARGEST_BLOCK and record[at : at + 2] == b"ZL":
+        payload = zlib_decompress(record[at + BLOCK_HEADER :], size)
     else:
         payload = bytearray()
         while at < stored and len(payload) < size:
             packed, plain = (int.from_bytes(record[i : i + 3], "little") for i in (at + 3, at + 6))
-            block = record[at : at + _BLOCK_HEADER + packed]
-            payload += zlib_decompress(block[_BLOCK_HEADER:], plain) if block[:2] == b"ZL" else _other(block, plain)
+            block = record[at : at + BLOCK_HEADER + packed]
+            payload += zlib_decompress(block[BLOCK_HEADER:], plain) if block[:2] == b"ZL" else _other(block, plain)
             at += len(block)
     if len(payload) != size:
         raise ValueError("a record inflates to the wrong length")

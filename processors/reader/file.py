@@ -9,14 +9,13 @@ import numpy as np
 import uproot
 
 from briki.errors import BadFileError, BrikiError
-from briki.processors.reader import remote
-from briki.processors.reader.baskets import Bytes, inflate, take_entries
+from briki.processors.reader import direct, remote
+from briki.processors.reader.baskets import GROUP_BYTES, Bytes, inflate, take_entries
 from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
 from briki.urls import is_url, public
 
 TREE = "Delphes"
 _REMEDY = "Copy or simulate it again, or take it off the card."
-_GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the processor's cache
 _LARGEST_HEADER = 2**30
 _FIRST_KERNEL = threading.Lock()  # numba's own imports deadlock if its first calls are made in two threads at once
 
@@ -95,12 +94,9 @@ class DelphesFile:
             fetched = remote.fetch(self._file, (part for part in ranges if part[0] not in self._held))
             yield from (fetched.get(place) or self._held[place] for place, _ in ranges)
             return
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
+        with open(self.path, "rb", buffering=0) as stream:  # noqa: PTH123
             for place, length in ranges:
-                yield os.pread(descriptor, length, place)
-        finally:
-            os.close(descriptor)
+                yield os.pread(stream.fileno(), length, place)
 
     def expect(self, steps: Sequence[Sequence[Leaf]]) -> None:
         """Name the groups of leaves that are read together, and so are fetched together. What is held is dropped."""
@@ -128,9 +124,15 @@ class DelphesFile:
             baskets, written = baskets_holding(self._header, row, entries)
             if self._steps and not self._held.keys() >= set(baskets[:, 0].tolist()):
                 self.hold(next((step for step in self._steps if leaf in step), [leaf]), entries)
-            pieces = []
+            pieces, limit = [], int(row[TOTAL_BYTES])
+            if direct.AVAILABLE and not self.remote:
+                with open(self.path, "rb", buffering=0) as stream:  # noqa: PTH123
+                    done = len(baskets)
+                    while done and len(baskets):
+                        done, piece = direct.take_usual(stream.fileno(), baskets, limit, entries, sizes)
+                        pieces.append(piece)
+                        baskets = baskets[done:]
             if len(baskets):
-                limit = int(row[TOTAL_BYTES])
                 payloads = (inflate(record, limit) for record in self._fetch(baskets[:, :2].tolist()))
                 pieces += _unpack(payloads, baskets, entries, sizes)
             if entries[-1] >= written:
@@ -148,7 +150,7 @@ def _unpack(payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray,
         group.append(payload)
         end += len(payload)
         ends.append(end)
-        if end > _GROUP_BYTES or done == len(baskets):
+        if end > GROUP_BYTES or done == len(baskets):
             joined = np.frombuffer(b"".join(group), np.uint8)
             pieces.append(take_entries(joined, np.array(ends), baskets[done - len(ends) : done], entries, sizes))
             group, ends, end = [], [], 0
