@@ -194,6 +194,7 @@ def _stop(number: int, _: object) -> None:
 
 def main() -> None:
     """Run a command. A user's mistake, a full disk or a forbidden path ends with status 2 and a message."""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # spares the last sweep, which takes half a second
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) == signal.SIG_DFL:  # and not ignored, as under nohup

@@ -46,11 +46,11 @@ def check(
 ) -> None:
     """Show what the files hold, what the search lacks, and what a run will cost."""
     from briki.analysis.check import check
-    from briki.analysis.terminal import _print
+    from briki.analysis.terminal import print_table
 
     findings = check(card, every_file=every_file)
     for title, table in findings.tables.items():
-        _print(title, table)
+        print_table(title, table)
     for line in (*findings.summary, *(f"\nwarning: {warning}" for warning in findings.warnings)):
         typer.echo(line)
     if findings.problems:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import TypeAdapter
+
 from briki.analysis.card import Card, load_card
-from briki.analysis.display import ShownCutflow, outcome_html
+from briki.analysis.display import ShownCutflow, ShownLimits, ShownReport, outcome_html
+from briki.analysis.finished import is_finished, mark_finished
 from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import Limit, limits
 from briki.analysis.n_minus_one import fill_n_minus_one, require_n_minus_one
 from briki.analysis.networks import load_network, network_paths, require_compatible
-from briki.analysis.report import report
 from briki.analysis.scan import Resources
 from briki.analysis.score import open_scores, score, scored_outputs
 from briki.analysis.select import open_events, select, selected_outputs
@@ -55,6 +58,25 @@ def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
     return scores
 
 
+def _after_selection(card: Card, output: Path, events: Store, pool: Pool) -> list[Limit]:
+    from briki.analysis.report import report  # matplotlib is slow to import
+
+    if card.networks:
+        train(card, output, cluster=pool)
+    scores = _current_scores(card, output, events) if card.networks else None
+    if scores or not card.networks:
+        publish(card, output, events, scores)
+    else:
+        score(card, output, from_store=True, cluster=pool)
+    try:
+        results = limits(card, output)
+    except BrikiError:
+        report(card, output)  # with the cause in place of the limits, and of any earlier card's
+        raise
+    report(card, output, results)
+    return results
+
+
 @accepting_urls
 def run(
     card: str | Path | Card,
@@ -76,7 +98,7 @@ def run(
     if n_minus_one:
         require_n_minus_one(card)
     with owning(output), Pool.of(output, workers, client, cluster) as pool:
-        for name, plan in card.networks.items():  # fail before the long stages
+        for name, plan in () if is_finished(card, output) else card.networks.items():  # fail before the long stages
             if plan.settings.file:
                 load_network(card, output, name)
             elif not all(path.exists() for path in network_paths(card, output, name)):
@@ -86,16 +108,12 @@ def run(
         if n_minus_one:
             fill_n_minus_one(card, output, Resources(pool, task_size, skip_bad_files))
         events = open_events(card, output)
-        if card.networks:
-            train(card, output, cluster=pool)
-        scores = _current_scores(card, output, events) if card.networks else None
-        if scores or not card.networks:
-            publish(card, output, events, scores)
+        if is_finished(card, output):
+            stored = json.loads((output / "limits.json").read_bytes())["results"]
+            results: list[Limit] = ShownLimits(TypeAdapter(list[Limit]).validate_python(stored), card)
         else:
-            score(card, output, from_store=True, cluster=pool)
-        try:
-            results = limits(card, output)
-        except BrikiError:
-            report(card, output)  # with the cause in place of the limits, and of any earlier card's
-            raise
-        return Outcome(ShownCutflow(cutflow_of(card, events), card, events), results, report(card, output, results))
+            results = _after_selection(card, output, events, pool)
+            mark_finished(card, output)
+        return Outcome(
+            ShownCutflow(cutflow_of(card, events), card, events), results, ShownReport(output / "report.html")
+        )

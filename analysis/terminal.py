@@ -22,7 +22,7 @@ def _console() -> Console:
     return Console(markup=False, highlight=False, emoji=False)
 
 
-def _print(title: str, text: TextTable) -> None:
+def print_table(title: str, text: TextTable) -> None:
     table = Table(title=title, box=box.SIMPLE_HEAD, title_justify="left", pad_edge=False)
     for place, heading in enumerate(text.headings):
         table.add_column(heading, justify="left" if place < text.labels else "right", overflow="fold")
@@ -39,13 +39,13 @@ def print_cutflow(cutflow: Cutflow) -> None:
         names = list(samples)
         for start in range(0, len(names), _SAMPLES_SIDE_BY_SIDE):
             some = {name: samples[name] for name in names[start : start + _SAMPLES_SIDE_BY_SIDE]}
-            _print(f"Yields in {region}", cutflow_table(some))
+            print_table(f"Yields in {region}", cutflow_table(some))
 
 
 def print_limits(limits: list[Limit]) -> None:
     """Print the limits, and what to know about them."""
     for title, table in limit_tables(limits).items():
-        _print(title, table)
+        print_table(title, table)
     for note in limit_notes(limits):
         _console().print(note)
 

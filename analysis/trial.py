@@ -49,7 +49,7 @@ def _run(card: Card, sample: str, regions: list[str], files: Sequence[DelphesFil
         except BrikiError as error:
             return Trial(problems=[str(error)])
         else:
-            return Trial(tally, time.process_time() - start, {collection for collection, _ in rows._readers})
+            return Trial(tally, time.process_time() - start, {name for step in rows.leaves_read() for name, _ in step})
 
 
 def _lacking(card: Card, region: str, file: DelphesFile) -> Iterator[str]:

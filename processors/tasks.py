@@ -134,10 +134,7 @@ def _leaves_by_cut(processor: SearchProcessor, file: DelphesFile) -> list[list[L
     """The leaves that a run on no events reads, grouped by the cut after which they are first read."""
     rows = Rows.of([(file, 0, 0)])
     _process(processor, rows)
-    steps: dict[Rows, list[Leaf]] = {}
-    for (collection, leaf), readers in rows._readers.items():
-        steps.setdefault(readers[0], []).append(rows.layout[collection].leaves[leaf])
-    return list(steps.values())
+    return [[rows.layout[name].leaves[leaf] for name, leaf in step] for step in rows.leaves_read()]
 
 
 def _fetch_ahead(steps: Sequence[Sequence[Leaf]], ranged: tuple[DelphesFile, int, int]) -> None:

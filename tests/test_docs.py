@@ -49,9 +49,11 @@ def test_cards_are_valid(page, number, search, tmp_path):
 def test_python_examples_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    cells = json.loads((ROOT / "notebooks/demo.ipynb").read_text())["cells"]
-    notebook = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
-    for code in (*blocks("docs/card.md", "python"), blocks("docs/searches.md", "python")[1], notebook):
+    for code in (
+        *blocks("docs/card.md", "python"),
+        blocks("docs/searches.md", "python")[1],
+        *blocks("docs/clusters.md", "python"),
+    ):
         exec(code, {})
     assert "3, 50, 50)" in capsys.readouterr().out
 

@@ -265,3 +265,19 @@ def test_killed_workers_lose_no_event_and_count_none_twice(long_job, tmp_path):
         briki.select(long_job[0], tmp_path, client=client, task_size=100)
     assert len(killed) == 2
     assert_same(tmp_path, long_job[1])
+
+
+def test_a_rerun_does_nothing_until_something_changes(demo_run, tmp_path):
+    networks = {"cnn": {"file": briki.load_card(demo_run[0]).networks["cnn"].settings.file[0]}}
+    card, output = demo_card(tmp_path, networks=networks), tmp_path / "out"
+
+    def rerun():
+        before = (output / "report.html").stat().st_mtime_ns
+        return briki.run(card, output), (output / "report.html").stat().st_mtime_ns != before
+
+    first = briki.run(card, output)
+    assert rerun() == (first, False)
+    (output / "limits.json").unlink()
+    assert rerun() == (first, True)
+    demo_card(tmp_path, networks=networks, luminosity="6000 /fb")
+    assert rerun()[0].limits[0].cls.limit_fb < first.limits[0].cls.limit_fb

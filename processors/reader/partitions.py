@@ -15,8 +15,7 @@ from dask_awkward.lib.unproject_layout import unproject_layout
 from briki.errors import BrikiError
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.rows import Rows
-from briki.processors.reader.schema import _ROW as ROW
-from briki.processors.reader.schema import nano_events
+from briki.processors.reader.schema import ROW, nano_events
 from briki.processors.vectors import POLAR
 
 _FILES = "briki_files"

@@ -119,6 +119,13 @@ class Rows:
     def _path_of(self, row: int) -> str:
         return self.files[int(np.searchsorted(self.bounds, row, "right")) - 1].path
 
+    def leaves_read(self) -> list[list[tuple[str, str]]]:
+        """The (collection, leaf) that these rows or their subsets have read, grouped by the subset that read it first."""
+        groups: dict[Rows, list[tuple[str, str]]] = {}
+        for key, readers in self._readers.items():
+            groups.setdefault(readers[0], []).append(key)
+        return list(groups.values())
+
     def offsets(self, collection: str) -> np.ndarray:
         """Where each event's objects start among the values of `collection`, and where the last one's end."""
         if collection not in self._offsets:

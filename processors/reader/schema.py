@@ -40,7 +40,7 @@ _ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", 
 _RENAMED = {"E": "StoredE", "M": "StoredM"}  # vector would take these for coordinates
 _LEPTONS = {"Electron": 11, "Muon": 13}
 RECLUSTERED = 4095  # the `home` of jets that are not from the file
-_ROWS, _ROW = "@briki_rows", "_row"
+_ROWS, ROW = "@briki_rows", "_row"
 
 
 def missing_branch(rows: Rows, branch: str, remedy: str = "") -> BrikiError:
@@ -106,7 +106,7 @@ def collection(rows: Rows, name: str) -> ak.Array:
 
 def nano_events(rows: Rows, metadata: Mapping[str, Any]) -> ak.Array:
     """These events as NanoEvents. Nothing is read until it is used."""
-    contents = {_ROW: ak.contents.NumpyArray(np.arange(len(rows)))}
+    contents = {ROW: ak.contents.NumpyArray(np.arange(len(rows)))}
     for name, stored in rows.layout.items():
         if stored.stored_class in _ONE_PER_EVENT:
             contents[name] = collection(rows, name).layout
@@ -128,7 +128,7 @@ def read_events(path: str, start: int = 0, stop: int | None = None) -> ak.Array:
 def rows_of(events: ak.Array) -> Rows:
     """The rows behind NanoEvents: ours, cut or not, or the chunk that coffea's `Runner` hands over."""
     if _ROWS in events.attrs:
-        rows, index = events.attrs[_ROWS], ak.to_numpy(events[_ROW])
+        rows, index = events.attrs[_ROWS], ak.to_numpy(events[ROW])
         if (index[1:] <= index[:-1]).any():
             raise BrikiError("The events are reordered or repeated. Cut them with masks and slices only.")
         return rows if len(index) == len(rows) else rows.take(index)
