@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.optimize import brentq
-from scipy.special import ndtr, ndtri
+import scipy
 
 from briki.analysis.blocks import SIGNAL_NOISE, STRENGTH, LimitSettings
 from briki.analysis.fits import merged_cuts
@@ -126,12 +124,14 @@ def asymptotic_limits(model: Model) -> np.ndarray:
         for _ in range(60):
             if asimov.statistic(high)[0] >= target**2:
                 return float(
-                    brentq(lambda mu: asimov.statistic(mu)[0] ** 0.5 - target, 0, high, rtol=1e-6, xtol=1e-300)
+                    scipy.optimize.brentq(
+                        lambda mu: asimov.statistic(mu)[0] ** 0.5 - target, 0, high, rtol=1e-6, xtol=1e-300
+                    )
                 )
             high *= 2
         return np.inf
 
-    return np.array([limit(target) for target in ndtri(1 - LEVEL * ndtr(SIGMAS)) + SIGMAS])
+    return np.array([limit(target) for target in scipy.special.ndtri(1 - LEVEL * scipy.special.ndtr(SIGMAS)) + SIGMAS])
 
 
 def experimental_limits(model: Model, count: int) -> np.ndarray:
@@ -140,7 +140,7 @@ def experimental_limits(model: Model, count: int) -> np.ndarray:
     scan: dict[float, np.ndarray] = {}
 
     def add(mu: float) -> np.ndarray:
-        scan[mu] = np.log(np.maximum(experiments.cls(mu, shares=ndtr(SIGMAS)), 1e-300) / LEVEL)
+        scan[mu] = np.log(np.maximum(experiments.cls(mu, shares=scipy.special.ndtr(SIGMAS)), 1e-300) / LEVEL)
         return scan[mu]
 
     mu = guess[0]
@@ -151,7 +151,12 @@ def experimental_limits(model: Model, count: int) -> np.ndarray:
         mu *= 1.3
     grid = sorted(scan)
     curves = np.minimum.accumulate([scan[mu] for mu in grid]).T
-    return np.array([min(PchipInterpolator(grid, curve).roots(extrapolate=False), default=np.inf) for curve in curves])
+    return np.array(
+        [
+            min(scipy.interpolate.PchipInterpolator(grid, curve).roots(extrapolate=False), default=np.inf)
+            for curve in curves
+        ]
+    )
 
 
 def cls_fit(channels: Sequence[Channel], settings: LimitSettings) -> Cls:

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import brentq, minimize_scalar
-from scipy.special import expit, logit
+import scipy
 
 from briki.analysis.blocks import LimitSettings
 from briki.analysis.scored import (
@@ -117,13 +115,15 @@ def binned_fit(channels: Sequence[Channel], settings: LimitSettings) -> BinnedFi
 
 def _kernel_grid(samples: Samples) -> tuple[np.ndarray, float]:
     """Falling cuts, even in logit(score), over the background's range; and Silverman's bandwidth in their steps."""
-    low, q1, q3, high = logit(np.clip(quantiles(samples, np.array([1, 0.75, 0.25, 1e-12])), _TINY, 1 - _TINY))
+    low, q1, q3, high = scipy.special.logit(
+        np.clip(quantiles(samples, np.array([1, 0.75, 0.25, 1e-12])), _TINY, 1 - _TINY)
+    )
     if not q3 > q1:
         return open_ended(np.empty(0)), 0
     _, (total,), (squares,) = summed(samples, np.array([-np.inf]))
     bandwidth = 0.9 * (q3 - q1) / 1.34 * (total**2 / squares) ** -0.2
     points = int(np.clip(5 * (high - low) / bandwidth, _GRID, 10 * _GRID))
-    return open_ended(expit(np.linspace(low, high, points))), bandwidth * (points - 1) / (high - low)
+    return open_ended(scipy.special.expit(np.linspace(low, high, points))), bandwidth * (points - 1) / (high - low)
 
 
 def densities(channel: Channel) -> Bins:
@@ -137,8 +137,8 @@ def densities(channel: Channel) -> Bins:
     inner, usable = np.arange(1, last - 1), np.ones(max(last - 2, 0), bool)
     for samples in (channel.validation, channel.background) if len(inner) else ():
         _, total, squares = np.diff(summed(samples, cuts[1:-1]), axis=1)
-        local = gaussian_filter1d(total, width, mode="constant")
-        noise = gaussian_filter1d(squares, width / np.sqrt(2), mode="constant") / sharing
+        local = scipy.ndimage.gaussian_filter1d(total, width, mode="constant")
+        noise = scipy.ndimage.gaussian_filter1d(squares, width / np.sqrt(2), mode="constant") / sharing
         tails = Background(samples, cuts)
         usable &= np.sqrt(np.abs(noise)) < MAX_RELATIVE_ERROR * local
         usable &= tails.supported(0, inner) & tails.supported(inner + 1, last)
@@ -154,7 +154,7 @@ def densities(channel: Channel) -> Bins:
             fine = cuts[start : stop + 1]
             raw = _filled(channel, fine)
             raw = raw._replace(b_variance=np.diff(summed(channel.background, fine)[2]))
-            smooth = Bins(*(gaussian_filter1d(part, width, mode="reflect") for part in raw))
+            smooth = Bins(*(scipy.ndimage.gaussian_filter1d(part, width, mode="reflect") for part in raw))
             smooth = smooth._replace(sharing=np.full(stop - start, sharing))
             if (smooth.b > 0).all():
                 parts += [_filled(channel, cuts[[done, start]]), smooth]
@@ -174,7 +174,9 @@ def asimov_statistic(signal: np.ndarray, background: np.ndarray, error: float) -
 
     if not error:
         return statistic(0)
-    return float(minimize_scalar(statistic, bounds=(-1 + 1e-9, 0), method="bounded", options={"xatol": 1e-12}).fun)
+    return float(
+        scipy.optimize.minimize_scalar(statistic, bounds=(-1 + 1e-9, 0), method="bounded", options={"xatol": 1e-12}).fun
+    )
 
 
 def _without_noise(bins: Bins) -> Bins:
@@ -203,5 +205,5 @@ def unbinned_fit(channels: Sequence[Channel], settings: LimitSettings) -> Fit:
         return sum(asimov_statistic(fb * bins.s, bins.b, error) for bins in regions)
 
     guess, relative_error = _chi2_limit(regions, error, correlated=True, exact_shape=True)
-    limit = brentq(lambda fb: statistic(fb) - CHI2_95, 0, 1e3 * guess, rtol=1e-9)
+    limit = scipy.optimize.brentq(lambda fb: statistic(fb) - CHI2_95, 0, 1e3 * guess, rtol=1e-9)
     return Fit(float(limit), float(limit * relative_error))

@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, xlogy
-from scipy.stats import poisson
+import scipy
 
 _TINY = 1e-10
 _CONVERGED = 1e-8
@@ -70,7 +69,7 @@ class Model:
 
     def cost(self, expected: np.ndarray, x: np.ndarray, gammas: np.ndarray, data: Data) -> np.ndarray:
         """−ln L, up to a term that depends only on the data."""
-        counts = expected - data.counts + xlogy(data.counts, np.maximum(data.counts, _TINY) / expected)
+        counts = expected - data.counts + scipy.special.xlogy(data.counts, np.maximum(data.counts, _TINY) / expected)
         pulls = ((gammas - data.gammas) / self.noise) ** 2
         return (counts + pulls / 2).sum(axis=1) + ((x[:, 1:] - data.alphas) ** 2).sum(axis=1) / 2
 
@@ -140,8 +139,12 @@ class Model:
         counts = np.empty((count, len(expected)))
         for place, (mean, shares) in enumerate(zip(expected, strata(len(expected)).T, strict=True)):
             values = np.arange(max(0, int(mean - 6 * mean**0.5)), int(mean + 6 * mean**0.5) + 10)
-            counts[:, place] = values[np.searchsorted(poisson.cdf(values, mean), shares)]
-        return Data(counts, ndtri(strata(len(self.up))), 1 + self.noise * ndtri(strata(len(expected))))
+            counts[:, place] = values[np.searchsorted(scipy.stats.poisson.cdf(values, mean), shares)]
+        return Data(
+            counts,
+            scipy.special.ndtri(strata(len(self.up))),
+            1 + self.noise * scipy.special.ndtri(strata(len(expected))),
+        )
 
 
 class Experiments:

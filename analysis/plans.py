@@ -102,8 +102,8 @@ def _require_inputs(document: Document, entry: str, settings: NetworkSettings, k
         document.require_known([*at, "channels"], channel, channels, "channel")
     if settings.channels and settings.uses_image and settings.uses_objects:
         raise document.error([*at, "channels"], "cannot choose among both an image and objects. Remove them.")
-    if settings.condition and kind != "set":
-        raise document.error([*at, "condition"], "only a set network can be conditioned. Use one_per instead.")
+    if settings.condition and kind != "set" and kind in BUILT_IN:
+        raise document.error([*at, "condition"], "needs a set network or your own module. Use one_per instead.")
     if settings.folds == 2 or (settings.folds > 1 and settings.scan):
         raise document.error(
             [*at, "folds"],

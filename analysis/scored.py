@@ -78,9 +78,9 @@ def require_supported(test: Samples) -> None:
         (total,), variances = whole.between(0, 1)
         worst = list(test)[int(variances.argmax())]
         raise BrikiError(
-            f"samples.{worst}: needs more simulated events; {len(test[worst].score)} of its test events pass the "
-            f"selection. Even with no cut on the score, B = {total:.3g} ± {variances.sum() ** 0.5:.3g}, "
-            f"and a limit needs an error under {MAX_RELATIVE_ERROR:.0%}."
+            f"samples.{worst}: needs more simulated events; {len(test[worst].score)} pass the selection and are "
+            f"counted. The whole background is B = {total:.3g} ± {variances.sum() ** 0.5:.3g}, and a limit needs an "
+            f"error under {MAX_RELATIVE_ERROR:.0%}. Simulate more, or loosen the cuts."
         )
 
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
-from scipy.special import xlog1py
 
 from briki.errors import BrikiError
 
@@ -32,7 +31,7 @@ def exclusion_significance(s: ArrayLike, b: ArrayLike) -> Any:
     3.002312
     """
     signal, background, ratio = _counts(s, b)
-    return np.sqrt(2 * np.maximum(signal - xlog1py(background, ratio), 0))
+    return np.sqrt(2 * np.maximum(signal - scipy.special.xlog1py(background, ratio), 0))
 
 
 def discovery_significance(s: ArrayLike, b: ArrayLike) -> Any:
@@ -42,7 +41,7 @@ def discovery_significance(s: ArrayLike, b: ArrayLike) -> Any:
     3.599773
     """
     signal, background, ratio = _counts(s, b)
-    return np.sqrt(2 * np.maximum(xlog1py(signal + background, ratio) - signal, 0))
+    return np.sqrt(2 * np.maximum(scipy.special.xlog1py(signal + background, ratio) - signal, 0))
 
 
 def required_signal(significance: Callable[[float, float], float], z: float, background: float) -> float:
@@ -51,4 +50,8 @@ def required_signal(significance: Callable[[float, float], float], z: float, bac
     >>> print(f"{required_signal(exclusion_significance, 1.64, 5):.6f}")
     4.613400
     """
-    return float(brentq(lambda s: significance(s, background) - z, 0, 2 * z**2 + 2 * z * background**0.5, xtol=1e-12))
+    return float(
+        scipy.optimize.brentq(
+            lambda s: significance(s, background) - z, 0, 2 * z**2 + 2 * z * background**0.5, xtol=1e-12
+        )
+    )

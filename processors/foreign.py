@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy.special import expit, softmax
 
 from briki.errors import BrikiError, nearest
 from briki.settings import Settings
@@ -93,7 +93,7 @@ class Foreign:
                 f"{what} has {columns} columns. Give the signal's, counted from 0, as 'output: {{column: ...}}'."
             )
         if self.output.kind == "logit":
-            values = softmax(values, axis=1) if columns > 1 else expit(values)
+            values = scipy.special.softmax(values, axis=1) if columns > 1 else scipy.special.expit(values)
         elif len(outside := values[np.abs(values - 0.5) > 0.5 + 1e-5]):
             raise BrikiError(f"{what} reaches {outside[0]:.3g}, so it is no probability. Set its kind to logit.")
         return np.clip(values[:, column or 0], 0, 1)

@@ -25,7 +25,7 @@ class Own(Classifier):
         classes = {key: c for key, c in found.items() if isinstance(c, type) and issubclass(c, nn.Module)}
         if name not in classes:
             raise BrikiError(f"{path}: has no torch module {name!r}. {nearest(name, classes)}")
-        self.where, self.order = f"{path}: {name}", recipe.inputs
+        self.where, self.order = f"{path}: {name}", [*recipe.inputs, *({"condition"} & shapes.keys())]
         offered = {"shapes": {key: tuple(shape) for key, shape in shapes.items()}, "recipe": recipe}
         asked = {key: offered[key] for key in inspect.signature(classes[name]).parameters if key in offered}
         _require_callable(classes[name], self.where, "Give all but 'shapes' and 'recipe' a default.", **asked)
@@ -34,7 +34,9 @@ class Own(Classifier):
             raise BrikiError(f"{self.where}: has no parameters to train. Make its layers attributes in __init__.")
         remedy = f"It is given {', '.join(self.order)}. List what it takes under 'inputs'."
         _require_callable(self.module.forward, f"{self.where}.forward", remedy, *self.order)
-        scalings = {"features": Standardised, "image": ImageScale} if recipe.standardise else {}
+        scalings = (
+            {"features": Standardised, "image": ImageScale, "condition": Standardised} if recipe.standardise else {}
+        )
         self.scales = nn.ModuleDict(
             {key: scalings[key](shapes[key][0]) if key in scalings else nn.Identity() for key in self.order}
         )

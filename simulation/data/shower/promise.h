@@ -63,9 +63,10 @@ struct Products {
   // `jetPromise(n)` is the promise of the jet cuts when n b jets are lost to leptons from their hadrons.
   template <class Function>
   double promise(Function jetPromise) const {
-    const double fromHadron = 1e-5 * (1 + bottoms * bottoms * bottoms);
-    const double prompt = jetPromise(0), other = jetPromise(1);
-    return std::sqrt(two * prompt * prompt + fromHadron * (one[0] + one[1] + fromHadron * none) * other * other);
+    const double fromHadron = 2e-4 + 3e-5 * bottoms * bottoms * bottoms;
+    // Such a lepton need not cost a jet. Counting on it would make these the heaviest events by far.
+    const double prompt = std::pow(jetPromise(0), 2), other = 0.75 * std::pow(jetPromise(1), 2) + 0.25 * prompt;
+    return std::sqrt(two * prompt + fromHadron * (one[0] + one[1] + fromHadron * none) * other);
   }
 
   // From flavours alone, which is quick enough to try on every combination of decays.
