@@ -214,7 +214,7 @@ class _Pass:
         queue = Backlog(tasks, lambda: 1 if asked else threads())
         with (
             progress_bar(label, events) as advance,
-            closing(pool.run(self.name, self.scanner, queue, processes, follow_ups)) as results,
+            closing(pool.run(self.name, self.scanner, queue, processes, follow_ups, brief=True)) as results,
         ):
             for _, result in results:
                 self._take(result, advance)

@@ -65,8 +65,10 @@ def timed(card: Path, workers: int) -> float:
     print(f"{workers} workers: {events:,} events in {seconds:.1f} s, {stored / events:.0f} bytes stored for each")
     for process, sizes in memory.items():
         if max(sizes) > 100:
-            name = "driver and scheduler" if process is driver else "worker"
-            print(f"    {name}: {', '.join(f'{part.max():.0f}' for part in np.array_split(np.array(sizes), 4))} MB")
+            name = "driver, with the scheduler" if process is driver else "worker"
+            print(
+                f"    {name}: {', '.join(f'{part.max(initial=0):.0f}' for part in np.array_split(np.array(sizes), 4))} MB"
+            )
     return seconds
 
 

@@ -18,6 +18,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin
+from distributed.comm import CommClosedError
 
 from briki.condor import arrival
 from briki.condor.shipment import Shipment, opened
@@ -53,18 +54,21 @@ def _caller() -> Callable[[str, bytes], tuple[str, Any]]:
 
 
 class Dispatcher:
-    """Runs tasks on a client. `watch` is called now and then with its threads."""
+    """Runs tasks on a client. `watch` is called now and then with its threads, of which `starting` are to come."""
 
-    def __init__(self, client: Client, watch: Callable[[int], None] | None = None) -> None:
+    def __init__(self, client: Client, watch: Callable[[int], None] | None = None, starting: int = 0) -> None:
         self._client, self._watch = client, watch
-        self.threads = sum(client.nthreads().values())
+        self.threads, self._starting = sum(client.nthreads().values()), starting
         self._looked = self._last_served = time.monotonic()
 
     def _look(self) -> None:
         """Count the threads, which costs the scheduler a message as long as its list of workers."""
         if time.monotonic() - self._looked < _LOOK_EVERY:
             return
-        self.threads = sum(self._client.nthreads().values())
+        try:
+            self.threads = sum(self._client.nthreads().values())
+        except OSError as error:
+            raise CommClosedError(error) from error
         if self.threads:
             self._last_served = time.monotonic()
         if self._watch:
@@ -74,8 +78,13 @@ class Dispatcher:
             note("The cluster has no workers yet. Still waiting.")
         self._looked = time.monotonic()
 
-    def run(self, shipment: Shipment, queue: deque[Any], backlog: int = 0) -> Generator[tuple[Any, Any], None, None]:
-        """Yield each task with its result. Two for each thread and `backlog` more are in flight at a time."""
+    def run(
+        self, shipment: Shipment, queue: deque[Any], backlog: int = 0, here: Callable[[Any], Any] | None = None
+    ) -> Generator[tuple[Any, Any], None, None]:
+        """Yield each task with its result. Two for each thread and `backlog` more are in flight at a time.
+
+        With `here`, this process runs tasks too, in place of waiting.
+        """
         client, name, plugin = self._client, f"briki-{secrets.token_hex(8)}", WorkerPlugin()
         vars(plugin).update(shipment=dict(shipment), source=inspect.getsource(arrival))
         running: dict[Future, tuple[Any, int]] = {}
@@ -93,14 +102,14 @@ class Dispatcher:
             futures: list[Future] = []
             with suppress(Empty):
                 while len(futures) < _GATHERED_AT_ONCE:
-                    futures.append(finished.get(block=not futures, timeout=_LOOK_EVERY))
+                    futures.append(finished.get(block=not (futures or (here and queue)), timeout=_LOOK_EVERY))
             return futures
 
         try:
             with suppress(OSError):  # a worker left just then
                 client.register_plugin(plugin, name=name)
             while queue or running:
-                while queue and len(running) < _TASKS_PER_THREAD * max(1, self.threads) + backlog:
+                while queue and len(running) < _TASKS_PER_THREAD * max(1, self.threads, self._starting) + backlog:
                     submit(queue.popleft(), 0)
                 futures = done()
                 for future, outcome in zip(futures, self._gather(futures), strict=True):
@@ -116,7 +125,9 @@ class Dispatcher:
                             "Give the workers more, or use smaller tasks."
                         )
                 self._look()
-        except (CancelledError, OSError) as error:
+                if here and queue and not futures:
+                    yield (task := queue.popleft()), here(task)
+        except (CancelledError, CommClosedError) as error:
             raise BrikiError(
                 f"The scheduler was lost ({str(error) or type(error).__name__}). "
                 "Run the same command again: finished tasks are kept."

@@ -40,7 +40,7 @@ def _main_script_hidden() -> Iterator[None]:
         sys.modules["__main__"] = main
 
 
-def _prepare_worker() -> None:
+def dask_setup(worker: object) -> None:
     """Ctrl-C reaches every process on the terminal. Leave it to the driver, which stops the workers in good order."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     atexit.register(gc.freeze)  # spares the last sweep, which takes half a second
@@ -48,7 +48,10 @@ def _prepare_worker() -> None:
 
 @contextmanager
 def local_client(workers: int) -> Iterator[Client]:
-    """Start `workers` single-threaded processes that listen on loopback only, and stop them on exit."""
+    """Start `workers` single-threaded processes that listen on loopback only, and stop them on exit.
+
+    They are not waited for.
+    """
     import dask
     from distributed import Client, LocalCluster
 
@@ -57,7 +60,8 @@ def local_client(workers: int) -> Iterator[Client]:
         dask.config.set(_UNWATCHED),
         TemporaryDirectory(prefix="briki-") as scratch,
         LocalCluster(
-            n_workers=workers,
+            n_workers=0,
+            preload=[__name__],
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
@@ -68,5 +72,5 @@ def local_client(workers: int) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False, direct_to_workers=True) as client,
     ):
-        client.run(_prepare_worker)
+        cluster.scale(workers)
         yield client

@@ -135,11 +135,13 @@ class Pool:
         processes: int = 1,
         follow_ups: FollowUps = no_follow_ups,
         bulky: bool = False,
+        brief: bool = False,
     ) -> Generator[tuple[Task, Any], None, None]:
         """Yield each task with its result as it finishes. The caller may add to `queue` meanwhile.
 
-        `follow_ups` gives the tasks that a task and its result call for. A local pool starts `processes`, where one
-        means this process. `bulky` tasks carry their input, so few may wait. Close the iterator to stop.
+        `follow_ups` gives the tasks that a task and its result call for. A local pool uses `processes`. This one is
+        among them if it is the only one, or if tasks are `brief`, so that it can hand out others between its own.
+        `bulky` tasks carry their input, so few may wait. Close the iterator to stop.
         """
         if not queue:
             return
@@ -154,8 +156,12 @@ class Pool:
             elif processes > 1:
                 from briki.condor.dispatch import Dispatcher
 
-                dispatcher = Dispatcher(stack.enter_context(local_client(processes)))
-                results = dispatcher.run(shipment.functions(function, follow_ups), queue)
+                dispatcher = Dispatcher(
+                    stack.enter_context(local_client(processes - brief)), starting=processes - brief
+                )
+                results = dispatcher.run(
+                    shipment.functions(function, follow_ups), queue, here=function if brief else None
+                )
             else:
                 results = _here(function, queue)
             for task, result in stack.enter_context(closing(results)):

@@ -80,7 +80,7 @@ def files_of(key: str, covered: Sequence[Covered], tally: Tally) -> dict[str, by
     for number, (output, content) in enumerate(tally.outputs.items()):
         if len(table := pa.concat_tables(content.tables)):
             file = f"{name}.{number}.parquet"
-            files[file] = encode(table)
+            files[file] = encode(table.unify_dictionaries())
             parts[output] = Part(file, zlib.crc32(files[file]))
     sums = replace(tally, files={}, outputs={key: replace(output, tables=[]) for key, output in tally.outputs.items()})
     packed = zlib.compress(msgpack.packb(sums, default=_plain), 1)

@@ -36,6 +36,7 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def client():
     with local_client(1) as started:
+        started.wait_for_workers(1)
         yield started
 
 

@@ -245,7 +245,7 @@ def test_a_killed_command_leaves_no_worker_and_resumes(long_job, tmp_path, reads
         assert time.monotonic() < deadline
         time.sleep(0.1)
     briki.select(long_job[0], tmp_path)
-    assert "a.root" not in reads
+    assert "b.root" not in reads
     assert_same(tmp_path, long_job[1])
 
 
@@ -261,6 +261,7 @@ def test_killed_workers_lose_no_event_and_count_none_twice(long_job, tmp_path):
             killed[-1].send_signal(signal.SIGKILL)
 
     with local_client(2) as client:
+        client.wait_for_workers(2)
         threading.Thread(target=kill, daemon=True).start()
         briki.select(long_job[0], tmp_path, client=client, task_size=100)
     assert len(killed) == 2

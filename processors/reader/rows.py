@@ -120,7 +120,7 @@ class Rows:
         return self.files[int(np.searchsorted(self.bounds, row, "right")) - 1].path
 
     def leaves_read(self) -> list[list[tuple[str, str]]]:
-        """The (collection, leaf) that these rows or their subsets have read, grouped by the subset that read it first."""
+        """Each (collection, leaf) that these rows or their subsets have read, grouped by the first to read it."""
         groups: dict[Rows, list[tuple[str, str]]] = {}
         for key, readers in self._readers.items():
             groups.setdefault(readers[0], []).append(key)
