@@ -66,9 +66,8 @@ def timed(card: Path, workers: int) -> float:
     for process, sizes in memory.items():
         if max(sizes) > 100:
             name = "driver, with the scheduler" if process is driver else "worker"
-            print(
-                f"    {name}: {', '.join(f'{part.max(initial=0):.0f}' for part in np.array_split(np.array(sizes), 4))} MB"
-            )
+            quarters = [round(part.max(initial=0)) for part in np.array_split(np.array(sizes), 4)]
+            print(f"    {name}: {quarters} MB")
     return seconds
 
 
