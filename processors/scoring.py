@@ -1,7 +1,7 @@
 """ONNX networks, and the coffea processor that scores selected events with them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -27,7 +27,8 @@ _SMALL_BATCH = 64
 
 
 @lru_cache(maxsize=64)
-def _session(model: bytes) -> Any:
+def session_of(model: bytes) -> Any:
+    """An onnxruntime session with one thread."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -38,7 +39,7 @@ def _session(model: bytes) -> Any:
 
 def _metadata(path: str, model: bytes) -> dict[str, str]:
     try:
-        return _session(model).get_modelmeta().custom_metadata_map
+        return session_of(model).get_modelmeta().custom_metadata_map
     except Exception as error:  # onnxruntime's exceptions share no other base
         raise BrikiError(
             f"{path}: is not a readable ONNX file ({str(error).splitlines()[0][:300]}). "
@@ -57,6 +58,11 @@ def read_record(path: str, model: bytes) -> dict[str, Any]:
     if record["format"] > NETWORK_FORMAT:
         raise BrikiError(f"{path}: was made by a newer briki (format {record['format']}). Upgrade briki.")
     return record
+
+
+def batch_size(inputs: Iterable[str]) -> int:
+    """The events to score at once with a network that has these inputs."""
+    return _BATCH if [*inputs] == ["features"] else _SMALL_BATCH
 
 
 def score_column(repeat: int) -> str:
@@ -122,8 +128,8 @@ class Network:
         )
 
     def _scores(self, paths: list[str], makers: Mapping[str, Maker], events: np.ndarray) -> np.ndarray:
-        sessions = {path: _session(self.models[path]) for path in paths}
-        size = _BATCH if [*makers] == ["features"] else _SMALL_BATCH
+        sessions = {path: session_of(self.models[path]) for path in paths}
+        size = batch_size(makers)
         scores = np.empty((len(sessions), len(events)), np.float32)
         for start in range(0, len(events), size):
             batch = events[start : start + size]
