@@ -1,8 +1,12 @@
 """The selections as one would write them with coffea alone. Each returns the number of events that pass.
 
 They cut as early as they can. `bbll` makes and stores what `briki select` does; the others only count.
+
+    python benchmarks/plain_coffea.py REGION FILE...
 """
 
+import sys
+import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,9 +16,13 @@ import hist
 import numpy as np
 from coffea.nanoevents import DelphesSchema, NanoEventsFactory
 
+READ: list[int] = []
+
 
 def _open(path: Path) -> ak.Array:
-    return NanoEventsFactory.from_root({str(path): "Delphes"}, schemaclass=DelphesSchema, mode="virtual").events()
+    events = NanoEventsFactory.from_root({str(path): "Delphes"}, schemaclass=DelphesSchema, mode="virtual").events()
+    READ.append(len(events))
+    return events
 
 
 def _joined(*collections: ak.Array, more: tuple[str, ...] = ()) -> ak.Array:
@@ -123,3 +131,10 @@ def bbll(path: Path) -> int:
     with TemporaryDirectory() as folder:
         np.savez(Path(folder, "events.npz"), **{name: ak.to_numpy(selected[name]) for name in selected.fields})
     return len(selected)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    region, *files = sys.argv[1:]
+    selected = sum(map(globals()[region.replace("-", "_")], files))
+    print(sum(READ), selected)

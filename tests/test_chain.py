@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from importlib import import_module
 
 import numpy as np
 import onnx
@@ -201,7 +202,7 @@ def test_run_redoes_only_what_is_out_of_date(tmp_path, monkeypatch):
     watch(run_module, "select", "select")
     watch(training, "fit", "train")
     watch(run_module, "score", "score")
-    monkeypatch.setattr(run_module, "report", lambda *_: None)
+    monkeypatch.setattr(import_module("briki.analysis.report"), "report", lambda *_: None)
     samples = demo_samples()
     samples["four-tops"]["files"] = "tttt*.root"
     shutil.copy(FOUR_TOPS, tmp_path / "tttt.root")

@@ -1,0 +1,61 @@
+"""Each network as briki scores it, beside torch eager on the same batches of the demo's events, on one thread.
+
+The networks have their first weights, since the time does not depend on training. Making the inputs is not timed.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from inputs import Inputs, demo_card
+from timing import TRIES, Row
+
+import briki
+from briki.analysis.examples import TrainingSet
+from briki.analysis.select import open_events
+from briki.models.export import to_onnx
+from briki.models.training import tensors, untrained
+from briki.processors import scoring
+
+NETWORKS = {
+    "dense-kinematics": {},
+    "dense-4x200": {"architecture": "dense", "feature_layers": [200] * 4},
+    "cnn-kinematics": {},
+    "capsnet": {},
+    "mpnn": {},
+    "set": {},
+}
+
+
+def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[float, np.ndarray]:
+    times = []
+    for _ in range(TRIES):
+        start = time.process_time()
+        scores = np.concatenate([score(batch) for batch in batches])
+        times.append(time.process_time() - start)
+    return min(times), scores
+
+
+def rows(_: Inputs) -> Iterator[Row]:
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as name, torch.no_grad():
+        card = briki.load_card(demo_card(Path(name), networks=NETWORKS))
+        briki.select(card, name, workers=1)
+        for network, plan in card.networks.items():
+            training = TrainingSet(card, open_events(card, Path(name)), plan).splits().training
+            model = untrained(plan.recipes[0], training).eval()
+            size = scoring.batch_size(training.inputs)
+            events = np.arange(max(size, 128 if network == "capsnet" else 1024)) % len(training.weights)
+            batches = [tensors(training, batch) for batch in events.reshape(-1, size)]
+            session = scoring.session_of(to_onnx(model, training, {}))
+            theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
+            ours, found = _best(
+                lambda batch, s=session: s.run(None, {k: v.numpy() for k, v in batch.items()})[0], batches
+            )
+            measured = (
+                f"{theirs / ours:.1f} ×, within {abs(found - expected).max():.0e}; {len(events) / ours:,.0f} events/s"
+            )
+            yield Row(f"scoring, `{network}`", "torch eager", "2, within 1e-4", measured)
