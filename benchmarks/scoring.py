@@ -1,10 +1,11 @@
 """Each network as briki scores it, beside torch eager on the same batches of the demo's events, on one thread.
 
-The networks have their first weights, since the time does not depend on training. Making the inputs is not timed.
+The networks get only a few steps of training, since the time does not depend on it. Making the inputs is not timed.
 """
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +18,7 @@ import briki
 from briki.analysis.examples import TrainingSet
 from briki.analysis.select import open_events
 from briki.models.export import to_onnx
-from briki.models.training import tensors, untrained
+from briki.models.training import fit, tensors
 from briki.processors import scoring
 
 NETWORKS = {
@@ -30,6 +31,7 @@ NETWORKS = {
 }
 
 
+@torch.no_grad()
 def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[float, np.ndarray]:
     times = []
     for _ in range(TRIES):
@@ -41,16 +43,17 @@ def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[flo
 
 def rows(_: Inputs) -> Iterator[Row]:
     torch.set_num_threads(1)
-    with TemporaryDirectory() as name, torch.no_grad():
+    with TemporaryDirectory() as name:
         card = briki.load_card(demo_card(Path(name), networks=NETWORKS))
         briki.select(card, name, workers=1)
         for network, plan in card.networks.items():
             training = TrainingSet(card, open_events(card, Path(name)), plan).splits().training
-            model = untrained(plan.recipes[0], training).eval()
+            few = replace(training, is_signal=np.arange(128) % 2 == 0, weights=np.ones(128))
+            model = fit(plan.recipes[0].model_copy(update={"epochs": 1, "batch_size": 16}), few, few)[0].eval()
             size = scoring.batch_size(training.inputs)
             events = np.arange(max(size, 128 if network == "capsnet" else 1024)) % len(training.weights)
             batches = [tensors(training, batch) for batch in events.reshape(-1, size)]
-            session = scoring.session_of(to_onnx(model, training, {}))
+            session = scoring.session_of(to_onnx(model, few, {}))
             theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
             ours, found = _best(
                 lambda batch, s=session: s.run(None, {k: v.numpy() for k, v in batch.items()})[0], batches

@@ -36,10 +36,13 @@ def _caller() -> Callable[[str, bytes], tuple[str, Any]]:
     def call(name: str, task: bytes) -> tuple[str, Any]:  # local, so that it is pickled whole and not by name
         import pickle
         import threading
+        import time
 
         from distributed import get_worker
 
         worker = get_worker()
+        if name not in worker.plugins:  # it is late, since another worker died while it was handed out
+            time.sleep(10)
         state = vars(worker.plugins[name])
         with vars(worker).setdefault("briki_lock", threading.Lock()):
             if "settled" not in state:

@@ -123,7 +123,8 @@ class Jobs:
 
     def _write(self, folder: Path, shipment: Shipment, bundles: Sequence[Sequence[Any]]) -> None:
         with replacing(folder) as draft:
-            (draft / "shipment").mkdir(parents=True)
+            draft.mkdir(mode=0o700)  # tasks hold their URLs' tokens
+            (draft / "shipment").mkdir()
             for name, content in shipment.items():
                 (draft / "shipment" / name).write_bytes(content)
             for number, tasks in enumerate(bundles):

@@ -119,9 +119,8 @@ def _overview(card: Card, limits: Sequence[Limit]) -> Figure | None:
         told = [getattr(limit, key) for key in ("network", "region") if len({getattr(one, key) for one in limits}) > 1]
         labels.append(literal(", ".join([quantity, *told])))
     axes.axvline(limits[0].cross_section_fb, color="black", linestyle="--", linewidth=1)
-    for point in _published(card):
-        if point.signal == limits[0].signal:
-            axes.axvline(point.limit, color="0.5", linestyle=":", label=literal(point.label))
+    for place, point in enumerate(point for point in _published(card) if point.signal == limits[0].signal):
+        axes.axvline(point.limit, color="0.5", linestyle=(":", "-.")[place % 2], label=literal(point.label))
     axes.set_yticks(range(len(rows)), labels)
     low, high = axes.get_xlim()
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlim=(low / 1.3, high * 1.3))
@@ -157,7 +156,8 @@ def limits_section(card: Card, limits: Sequence[Limit]) -> Section:
             *card.systematics,
             *["the background error"] * bool(settings.background_error),
         ]
-        explanation.append(f"The CLs fit includes {', '.join(sources)}.")
+        listed = " and ".join(filter(None, [", ".join(sources[:-1]), sources[-1]]))
+        explanation.append(f"The CLs fit includes {listed}.")
     if "counting" in settings.methods:
         cuts = "the cut on the score" if card.networks else "all cuts"
         explanation.append(f"S and B are the yields after {cuts}. Counting includes no systematic error.")
