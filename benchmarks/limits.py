@@ -2,7 +2,7 @@
 
     taskset -c 0 python benchmarks/limits.py
 
-The demo's signal stands in for every mass, since the time does not depend on the physics.
+The tests' signal stands in for every mass, since the time does not depend on the physics.
 """
 
 import json
@@ -16,8 +16,8 @@ import uproot
 import yaml
 
 import briki
-from briki.analysis.demo import DATA
 
+DATA = Path(__file__).parents[1] / "tests/data/same-sign"
 SYSTEMATICS = {
     "luminosity": {"normalisation": "2%"},
     "four tops": {"normalisation": "20%", "samples": "four-tops"},

@@ -52,7 +52,7 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
     from briki.models.training import evaluate, fit, untrained
 
     training, validation, test = job.splits
-    if job.code and job.record is not None:  # a module that cannot be exported should say so before it is trained
+    if job.code and job.studied:  # a module that cannot be exported should say so before it is trained
         trial = untrained(job.recipe, training, job.code)
         evaluate(trial, validation)  # the exporter would take a plain mistake for a limit of ONNX
         to_onnx(trial, validation, {})

@@ -13,10 +13,10 @@ import yaml
 
 import briki
 from briki.analysis.cli import main
-from briki.analysis.demo import DATA as DEMO
 from briki.processors.reader.schema import rows_of
 
 DATA = Path(__file__).parent / "data"
+DEMO = DATA / "same-sign"  # a small analysis that stays as it is when the package's demo is remade
 TTBAR = DATA / "ttbar.root"
 FOUR_TOPS, SIGNAL = DEMO / "four-tops.root", DEMO / "spp-400.root"
 

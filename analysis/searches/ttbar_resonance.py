@@ -11,6 +11,7 @@ from pydantic import Field
 from briki import processors as p
 
 _HIGH_LEVEL = ["m_tt", "cos_theta_tl", "cos_theta_th", "phi_tl", "phi_th", "cos_theta_1", "cos_theta_2"]
+_UNORIENTED = ["met", "jet_b", "m_tt", "top_mass", "tau21", "tau32"]
 _DENSE = {
     "architecture": "dense",
     "one_per": ["mass", "width"],
@@ -110,21 +111,77 @@ class TtbarResonance(p.Search):
         return self.resolved_low_level + self.top_pair(leptonic, hadronic, 2500)
 
     @cached_property
+    def selected_jet(self) -> Any:
+        return p.leading_momenta(self.selected_jets, 1)[:, 0]
+
+    @cached_property
+    def top_jet(self) -> Any:
+        return p.leading_momenta(self.top_jets, 1)[:, 0]
+
+    @cached_property
+    def leptonic_top(self) -> Any:
+        neutrino = p.neutrinos(self.lepton, self.met, self.cuts.w_mass)[:, 0]
+        return neutrino + self.lepton.to_xyzt() + self.selected_jet.to_xyzt()
+
+    @cached_property
     def boosted_low_level(self) -> list[p.Feature]:
-        jet, top = (p.leading_momenta(jets, 1)[:, 0] for jets in (self.selected_jets, self.top_jets))
         return [
             *self.lepton_and_met(),
-            *p.momentum_features("jet", jet, "E pt eta phi", 1000),
+            *p.momentum_features("jet", self.selected_jet, "E pt eta phi", 1000),
             p.Feature("jet_b", p.leading(self.selected_jets, 1, "btag")[:, 0], (-0.5, 1.5)),
-            *p.momentum_features("top", top, "E pt eta phi", 2500),
+            *p.momentum_features("top", self.top_jet, "E pt eta phi", 2500),
         ]
 
+    @cached_property
     def boosted_all(self) -> list[p.Feature]:
-        jet, top = (p.leading_momenta(jets, 1)[:, 0] for jets in (self.selected_jets, self.top_jets))
-        leptonic = p.neutrinos(self.lepton, self.met, self.cuts.w_mass)[:, 0] + self.lepton.to_xyzt() + jet.to_xyzt()
         shapes = [p.Feature(tau, p.leading(self.top_jets, 1, tau)[:, 0], (0, 1)) for tau in ("tau21", "tau32")]
-        mass = p.Feature("top_mass", top.mass, (0, 400), "GeV")
-        return [*self.boosted_low_level, *self.top_pair(leptonic, top, 6000), mass, *shapes]
+        mass = p.Feature("top_mass", self.top_jet.mass, (0, 400), "GeV")
+        return [*self.boosted_low_level, *self.top_pair(self.leptonic_top, self.top_jet, 6000), mass, *shapes]
+
+    def spin(self) -> list[p.Feature]:
+        """Which way the top flies, and how both tops share out their momentum: a right-handed one favours its W."""
+        lepton, jet, leptonic, hadronic = self.lepton, self.selected_jet, self.leptonic_top, self.top_jet
+        pair, inside = leptonic + hadronic, p.near(self.jets, self.top_jets, self.objects.fat_jets.radius)
+        forward = p.leading(self.leptons, 1, "charge")[:, 0] * p.pair_angles(leptonic, hadronic).cos_theta
+        shares = {
+            "lepton_share": lepton.pt / (lepton.pt + jet.pt),
+            "visible_share": (lepton.pt + jet.pt) / (lepton.pt + jet.pt + ak.to_numpy(self.met.pt)),
+            "tagged_share": ak.sum(inside.pt * inside.btag, axis=1) / hadronic.pt,
+            "hardest_share": ak.fill_none(ak.max(inside.pt, axis=1), 0) / hadronic.pt,
+        }
+        return [
+            p.Feature("cos_theta_top", forward, (-1, 1)),
+            p.Feature("pair_rapidity", abs(pair.rapidity), (0, 2)),
+            p.Feature("rapidity_gap", abs(leptonic.rapidity - hadronic.rapidity), (0, 4)),
+            p.Feature("m_lepton_jet", (lepton + jet).mass, (0, 300), "GeV"),
+            p.Feature("leptonic_top_mass", leptonic.mass, (0, 500), "GeV"),
+            p.Feature("leptonic_top_pt", leptonic.pt, (0, 2500), "GeV"),
+            *(p.Feature(name, share, (0, 1.2)) for name, share in shares.items()),
+        ]
+
+    def radiation(self) -> list[p.Feature]:
+        """Quarks that annihilate to a colourless state radiate less than gluons do, and elsewhere."""
+        radius, tracks = self.objects.fat_jets.radius, p.pick(self.charged_hadrons, self.charged_hadrons.pt > 0.5)
+        jets, beside = (p.away_from(objects, self.top_jets, radius) for objects in (self.collection("Jet"), tracks))
+        jets, outside = (p.away_from(objects, self.selected_jets, 0.5) for objects in (jets, beside))
+        jets, ring = p.pick(jets, jets.pt > self.objects.jets.pt), p.near(outside, self.top_jets, 1.6 * radius)
+        top, leptonic = self.top_jet, self.leptonic_top
+        edge = p.away_from(p.near(tracks, self.top_jets, radius), self.jets, 0.3)
+        counts = {"outside_tops": outside, "around_top": ring, "in_top_edge": edge}
+        return [
+            p.Feature("pair_pt", (leptonic + top).pt, (0, 600), "GeV"),
+            p.Feature("acoplanarity", math.pi - abs(p.wrap(leptonic.phi - top.phi)), (0, 1)),
+            p.Feature("further_jets", ak.num(jets), (-0.5, 7.5)),
+            p.Feature("further_jets_pt", ak.sum(jets.pt, axis=1), (0, 600), "GeV"),
+            p.Feature("tracks_in_top", ak.num(tracks) - ak.num(beside), (0, 100)),
+            *(p.Feature(f"tracks_{name}", ak.num(some), (0, 100)) for name, some in counts.items()),
+            *(p.Feature(f"pt_{name}", ak.sum(some.pt, axis=1), (0, 200), "GeV") for name, some in counts.items()),
+        ]
+
+    def extended(self) -> list[p.Feature]:
+        """Not in the paper. Of its inputs, those go that change with the overall azimuth or the sign of η."""
+        kept = [f for f in self.boosted_all if f.name.endswith("_pt") or f.name in _UNORIENTED]
+        return kept + self.spin() + self.radiation()
 
     regions = {
         "resolved": p.Region(
@@ -157,7 +214,7 @@ class TtbarResonance(p.Search):
                 "one top jet": lambda s: ak.num(s.top_jets) == 1,
                 "one selected jet": one_selected_jet,
             },
-            features={"low-level": lambda s: s.boosted_low_level, "all": boosted_all},
+            features={"low-level": lambda s: s.boosted_low_level, "all": lambda s: s.boosted_all, "extended": extended},
             histograms=_WITHOUT_THE_W
             | {
                 "selected jets": p.Histogram(

@@ -6,6 +6,7 @@ objects: {b_tag: weighted}
 defaults:
   energy: 14 TeV
   detector: doubly-charged
+  seed: 2   # the network `pretrained` has seen events of seed 1
   filter: {jets: 6, b_jets: 3}
 
 samples:

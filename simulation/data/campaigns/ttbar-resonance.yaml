@@ -6,6 +6,7 @@ objects: {b_tag: rates}
 defaults:
   energy: 13 TeV
   detector: ttbar-resonance
+  seed: 2   # the network `pretrained` has seen events of seed 1
   model: sm-no_b_mass
   spin_correlations: true
   force: semileptonic
