@@ -98,6 +98,7 @@ class NetworkSettings(Recipe):
     condition: str | None = None
     one_per: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     train_on: dict[str, Annotated[tuple[Parameter, ...], BeforeValidator(_listed)]] = Field(default_factory=dict)
+    training_share: Share = 1
     planing: Planing | None = None
     scan: Scan = Field(default_factory=dict)
     repeats: int = Field(default=1, ge=1, le=1000)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ import pyarrow.compute as pc
 from briki.analysis.store import Store
 from briki.errors import BrikiError, nearest
 from briki.mirror import readable
+from briki.processors.hashing import Split
 from briki.processors.images import ImageStack, image_shape
 from briki.processors.particles import ObjectLists
+from briki.processors.scoring import score_column
 from briki.processors.table import IMAGE, OBJECTS, WEIGHT, feature_matrix, object_lists, sparse_images
 
 MAX_REPEATED = 0.001
@@ -127,6 +129,21 @@ class Events:
         _ = self.kinds
         parts = [object_lists(part) for part in self.store.parts(self.region, self.sample, [OBJECTS])]
         return ObjectLists.join(parts).padded(np.arange(len(self)))
+
+    def scores(self, network: str, repeat: int = 0) -> np.ndarray:
+        """Each event's score as a test event of a network, or NaN if it is none. `repeat` counts from 0."""
+        scores = Store.open(self.store.root.with_name("scores"), "score")
+        repeats = scores.record(network, self.sample).columns["repeats"]
+        if not 0 <= repeat < repeats:
+            raise BrikiError(f"{scores.root}: network {network} has {repeats} repeats. Count them from 0.")
+        column = partial(scores.column, network, self.sample)
+        tested = column("split", np.uint8) == Split.TEST
+        scored = np.isin(self.key, keys := column("key", np.uint64)[tested])
+        if not np.array_equal(self.key[scored], keys):
+            raise BrikiError(f"{scores.root}: network {network} scored other events than these. Run 'briki run' again.")
+        values = np.full(len(self), np.nan, np.float32)
+        values[scored] = column(score_column(repeat), np.float32)[tested]
+        return values
 
     def mean_image(self) -> np.ndarray:
         """The weighted mean pT in GeV of each pixel, as channels × η × φ."""

@@ -85,10 +85,13 @@ class TrainingSet:
 
     def splits(self, fold: int = 0) -> Splits:
         """The training, validation and test events of a fold, with balanced weights."""
-        split = hashing.split(self._keys, self._card.setup.seed, fold, self._plan.settings.folds)
-        return Splits(
-            *(self._examples(np.flatnonzero((split == part) & (self._bins >= 0)), part) for part in hashing.Split)
+        seed, settings = self._card.setup.seed, self._plan.settings
+        split = hashing.split(self._keys, seed, fold, settings.folds)
+        spared = (split == hashing.Split.TRAINING) & (
+            hashing.uniform(self._keys, seed, "share") >= settings.training_share
         )
+        used = ~spared & (self._bins >= 0)
+        return Splits(*(self._examples(np.flatnonzero((split == part) & used), part) for part in hashing.Split))
 
     def _examples(self, chosen: np.ndarray, part: hashing.Split) -> Examples:
         plan, planing = self._plan, self._plan.settings.planing

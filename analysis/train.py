@@ -59,7 +59,9 @@ def _fingerprint(card: Card, events: Store, plan: Plan) -> str:
         for group in groups
     ]
     content = content_fingerprint(events, plan.region, [sample for group in groups for sample in group])
-    inputs = plan.settings.model_dump(include={"features", "channels", "condition", "planing", "folds"})
+    inputs = plan.settings.model_dump(
+        include={"features", "channels", "condition", "planing", "folds", "training_share"}
+    )
     recipes = [recipe.model_dump() for recipe in plan.recipes]
     return fingerprint([content, mix, inputs, recipes, plan.code and plan.code.fingerprint])
 

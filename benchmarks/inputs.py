@@ -14,11 +14,11 @@ import uproot
 import yaml
 
 import briki
-from briki.analysis.demo import DATA as DEMO
 from briki.atomic import replacing
 from briki.simulation.tools import Tools, prepare_tools
 
 HERE = Path(__file__).absolute().parent
+SMALL = HERE.parent / "tests/data/same-sign"  # 2,500 events of four tops and a signal, most of which pass
 SEARCHES = {"same-sign": "doubly-charged", "resolved": "ttbar-resonance", "boosted": "ttbar-resonance"}
 SEARCHES["bbll"] = f"{HERE.parent}/examples/di-higgs/di_higgs.py:DiHiggs"
 
@@ -135,12 +135,12 @@ class Inputs:
         return target
 
 
-def demo_card(folder: Path, count: int = 1, **changes: object) -> Path:
-    """The demo's card on `count` copies of each of its files, in `folder`."""
-    card = yaml.safe_load((DEMO / "demo.yaml").read_text())
+def small_card(folder: Path, count: int = 1, **changes: object) -> Path:
+    """The card of the small analysis on `count` copies of each of its files, in `folder`."""
+    card = yaml.safe_load((SMALL / "demo.yaml").read_text())
     for name, sample in card["samples"].items():
         (folder / name).mkdir(parents=True)
-        copies(DEMO / Path(sample["files"]).name, folder / name, count, flow=True)
+        copies(SMALL / Path(sample["files"]).name, folder / name, count, flow=True)
         sample["files"] = f"{name}/*.root"
     (folder / "card.yaml").write_text(json.dumps(card | changes))
     return folder / "card.yaml"

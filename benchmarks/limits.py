@@ -1,23 +1,20 @@
-"""A CLs scan of 15 hypotheses with bands, on one core: `briki limits` beside pyhf on the workspaces it writes.
+"""A CLs scan of 15 hypotheses with bands: `briki.limits` beside pyhf on the workspaces that it writes.
 
-    taskset -c 0 python benchmarks/limits.py
-
-The tests' signal stands in for every mass, since the time does not depend on the physics.
+One signal stands in for every mass, since the time does not depend on the physics.
 """
 
 import json
 import time
-import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyhf
-import uproot
-import yaml
+from inputs import SMALL, Inputs, copies, small_card
+from timing import Row
 
 import briki
 
-DATA = Path(__file__).parents[1] / "tests/data/same-sign"
 SYSTEMATICS = {
     "luminosity": {"normalisation": "2%"},
     "four tops": {"normalisation": "20%", "samples": "four-tops"},
@@ -25,41 +22,26 @@ SYSTEMATICS = {
 }
 
 
-def main(folder: Path) -> None:
-    card = yaml.safe_load((DATA / "demo.yaml").read_text())
-    signal, source = card["samples"].pop("spp-400"), DATA / "spp-400.root"
-    card["samples"]["four-tops"]["files"] = str(DATA / "four-tops.root")
-    for mass in range(300, 1001, 50):
-        copy = folder / f"{mass}.root"
-        copy.write_bytes(source.read_bytes().replace(uproot.open(source).file.uuid.bytes, uuid.uuid4().bytes))
-        card["samples"][f"spp-{mass}"] = signal | {
-            "files": copy.name,
-            "signal": {"mass": mass},
-            "cross_section": "0.5 fb",
-        }
-    card |= {"networks": {"cnn": {"file": str(DATA / "cnn-kinematics.onnx")}}, "systematics": SYSTEMATICS}
-
-    def timed(luminosity: str) -> tuple[float, list]:
-        (folder / "card.yaml").write_text(json.dumps(card | {"luminosity": luminosity}))
-        if not (folder / "scores").exists():
-            briki.score(folder / "card.yaml", folder, workers=1)
-            briki.limits(folder / "card.yaml", folder)
-        start = time.process_time()
-        limits = briki.limits(folder / "card.yaml", folder)
-        print(f"15 limits by {limits[0].cls.calculator}: {time.process_time() - start:.1f} s")
-        return time.process_time() - start, limits
-
-    timed("300 /fb")
-    ours, limits = timed("3000 /fb")
-    start = time.process_time()
-    for limit in limits:
-        workspace = pyhf.Workspace(json.loads((folder / limit.cls.workspace).read_text()))
-        model = workspace.model()
-        expected = pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)[1]
-    theirs, median = time.process_time() - start, expected[2] * limit.cross_section_fb
-    print(f"{theirs / ours:.0f} × the speed of pyhf, whose median is {median / limit.cls.limit_fb:.4f} × ours")
-
-
-if __name__ == "__main__":
+def rows(_: Inputs) -> Iterator[Row]:
     with TemporaryDirectory() as name:
-        main(Path(name))
+        folder, networks = Path(name), {"cnn": {"file": str(SMALL / "cnn-kinematics.onnx")}}
+        path = small_card(folder, networks=networks, systematics=SYSTEMATICS)
+        card = json.loads(path.read_text())
+        signal = card["samples"].pop("spp-400") | {"cross_section": "0.5 fb"}
+        for mass, file in zip(range(300, 1001, 50), copies(SMALL / "spp-400.root", folder, 15, True), strict=True):
+            card["samples"][f"spp-{mass}"] = signal | {"files": file.name, "signal": {"mass": mass}}
+        path.write_text(json.dumps(card))
+        briki.score(path, folder, workers=1)
+        briki.limits(path, folder)
+
+        start = time.process_time()
+        limits = briki.limits(path, folder)
+        ours, start = time.process_time() - start, time.process_time()
+        assert {limit.cls.calculator for limit in limits} == {"asymptotic"}
+        for limit in limits:
+            workspace = pyhf.Workspace(json.loads((folder / limit.cls.workspace).read_text()))
+            model = workspace.model()
+            expected = pyhf.infer.intervals.upper_limits.upper_limit(workspace.data(model), model)[1]
+        theirs, ratio = time.process_time() - start, expected[2] * limit.cross_section_fb / limit.cls.limit_fb
+    measured = f"{theirs / ours:.0f} ×, in {ours:.1f} s; pyhf's median is {ratio:.3f} of ours"
+    yield Row("an asymptotic CLs scan of 15 masses, with three systematics", "pyhf", "10", measured)

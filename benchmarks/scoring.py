@@ -1,4 +1,4 @@
-"""Each network as briki scores it, beside torch eager on the same batches of the demo's events, on one thread.
+"""Each network as briki scores it, beside torch eager on the same batches, on one thread.
 
 The networks get only a few steps of training, since the time does not depend on it. Making the inputs is not timed.
 """
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from inputs import Inputs, demo_card
+from inputs import Inputs, small_card
 from timing import TRIES, Row
 
 import briki
@@ -44,7 +44,7 @@ def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[flo
 def rows(_: Inputs) -> Iterator[Row]:
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
-        card = briki.load_card(demo_card(Path(name), networks=NETWORKS))
+        card = briki.load_card(small_card(Path(name), networks=NETWORKS))
         briki.select(card, name, workers=1)
         for network, plan in card.networks.items():
             training = TrainingSet(card, open_events(card, Path(name)), plan).splits().training

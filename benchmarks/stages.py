@@ -1,11 +1,11 @@
-"""Start-up, and how each stage's time and memory grow with its input. Both use the demo's events."""
+"""Start-up, and how each stage's time and memory grow with its input."""
 
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inputs import Inputs, demo_card
+from inputs import Inputs, small_card
 from timing import TRIES, Row, Run, briki_command, command, selecting
 
 # The copies repeat their events, which briki would refuse to train on or to fit.
@@ -29,7 +29,7 @@ def start_up(inputs: Inputs) -> Iterator[Row]:
 
 def _stages(count: int) -> dict[str, Run]:
     with TemporaryDirectory() as name:
-        card = demo_card(Path(name), count, networks=_NETWORK)
+        card = small_card(Path(name), count, networks=_NETWORK)
         stages = ("select", "train", "score", "limits", "report")
         runs = {stage: command(sys.executable, "-c", _STAGE, stage, card, "-o", name)[0] for stage in stages}
         return runs | {"load_events": command(sys.executable, "-c", _LOAD, name)[0]}

@@ -17,6 +17,8 @@ PARTS = {
     "odd-files": "selection.odd_rows",
     "remote": "remote.rows",
     "scoring": "scoring.rows",
+    "training": "training.rows",
+    "limits": "limits.rows",
     "start-up": "stages.start_up",
     "growth": "stages.growth",
 }

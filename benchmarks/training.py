@@ -1,19 +1,24 @@
-"""Training the paper's CNN with kinematics on one core: briki beside a plain PyTorch loop; then its memory.
+"""Each network's training on one thread, beside a plain PyTorch loop at the paper's batch size.
 
-    taskset -c 0 python benchmarks/training.py speed|memory CARD DIR
+For the peak memory with a million events, from the result of `briki select` on a card of doubly-charged:
 
-DIR holds the result of `briki select` on CARD, whose search is doubly-charged.
+    python benchmarks/training.py CARD DIR
 """
 
 import resource
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from inputs import Inputs, small_card
+from scoring import NETWORKS
+from timing import Row
 from torch.utils.data import DataLoader, TensorDataset
 
 import briki
@@ -30,18 +35,17 @@ PATIENCE = 3
 
 
 def plain_loop(recipe: Recipe, training: Examples, validation: Examples) -> list[tuple[float, float]]:
-    """The time and validation loss after each epoch, with dense images, a DataLoader and batches of 20."""
+    """The time and validation loss after each epoch, with dense inputs, a DataLoader and batches of 20."""
     model, inputs = untrained(recipe, training), tensors(training, np.arange(len(training.weights)))
     targets = (torch.tensor(part, dtype=torch.float32) for part in (training.is_signal, training.weights))
-    loader = DataLoader(TensorDataset(inputs["features"], inputs["image"], *targets), batch_size=20, shuffle=True)
-    optimiser = torch.optim.Adam(model.parameters(), 5e-4, weight_decay=3e-4)
+    loader = DataLoader(TensorDataset(*targets, *inputs.values()), batch_size=20, shuffle=True)
+    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay)
     start, losses, times = time.process_time(), [], []
-    while len(losses) <= np.argmin([*losses, np.inf]) + PATIENCE:
+    while len(losses) < min(recipe.epochs, np.argmin([*losses, np.inf]) + PATIENCE + 1):
         model.train()
-        for features, image, labels, weights in loader:
+        for labels, weights, *batch in loader:
             optimiser.zero_grad()
-            logits = model(features=features, image=image)
-            torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, weights).backward()
+            (model.losses(dict(zip(inputs, batch, strict=True)), labels)[1] * weights).mean().backward()
             optimiser.step()
         losses.append(evaluate(model, validation)[0])
         times.append(time.process_time() - start)
@@ -54,18 +58,28 @@ def our_loop(recipe: Recipe, training: Examples, validation: Examples) -> list[t
     return list(zip(times, (epoch.validation_loss for epoch in history), strict=True))
 
 
-def speed(card: Card, events: Store) -> None:
-    """The time until each first reaches the higher of their two lowest validation losses."""
-    training, validation, _ = TrainingSet(card, events, card.networks["cnn-kinematics"]).splits()
-    totals = np.zeros(2)
-    for seed in range(SEEDS):
-        recipe = Recipe(architecture="cnn", seed=seed, patience=2 * PATIENCE)
-        curves = [loop(recipe, training, validation) for loop in (plain_loop, our_loop)]
-        lowest = [min(loss for _, loss in curve) for curve in curves]
-        seconds = [next(when for when, loss in curve if loss <= max(lowest)) for curve in curves]
-        totals += seconds
-        print(f"seed {seed}, plain and briki: lowest losses {np.round(lowest, 3)}, seconds {np.round(seconds)}")
-    print(f"{totals[0] / totals[1]:.1f} × the speed of the plain loop, on {len(training.weights)} training events")
+def seconds_to_one_loss(recipe: Recipe, training: Examples, validation: Examples) -> list[float]:
+    """The time until each loop first reaches the higher of their two lowest validation losses."""
+    curves = [loop(recipe, training, validation) for loop in (plain_loop, our_loop)]
+    goal = max(min(loss for _, loss in curve) for curve in curves)
+    return [next(when for when, loss in curve if loss <= goal) for curve in curves]
+
+
+def rows(_: Inputs) -> Iterator[Row]:
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as name:
+        card = briki.load_card(small_card(Path(name), networks=NETWORKS))
+        briki.select(card, name, workers=1)
+        for network, plan in card.networks.items():
+            splits = TrainingSet(card, open_events(card, Path(name)), plan).splits()[:2]
+            slow = network == "capsnet"
+            changes = {"patience": 2 * PATIENCE, "epochs": 2 if slow else 30}
+            recipes = [plan.recipes[0].model_copy(update=changes | {"seed": n}) for n in range(1 if slow else SEEDS)]
+            theirs, ours = np.transpose([seconds_to_one_loss(recipe, *splits) for recipe in recipes])
+            each = ", ".join(f"{ratio:.1f}" for ratio in theirs / ours)
+            yield Row(
+                f"training, `{network}`", "a plain loop", "3", f"{theirs.sum() / ours.sum():.1f} × (by seed {each})"
+            )
 
 
 def memory(card: Card, events: Store) -> None:
@@ -87,5 +101,5 @@ def memory(card: Card, events: Store) -> None:
 
 
 if __name__ == "__main__":
-    loaded = briki.load_card(sys.argv[2])
-    {"speed": speed, "memory": memory}[sys.argv[1]](loaded, open_events(loaded, Path(sys.argv[3])))
+    loaded = briki.load_card(sys.argv[1])
+    memory(loaded, open_events(loaded, Path(sys.argv[2])))

@@ -87,7 +87,7 @@ def write_card(definitions: Definitions, output: Path) -> Path:
                 f"sample {name}: no event passed 'force' and 'filter'. Check that the process has the "
                 "W or Z bosons that they need, or ask for more events."
             )
-        rates[name] = measure(records.values(), sample.filter is not None)
+        rates[name] = measure(records.values(), bool(sample.filter or sample.boosted))
         if not (sample.cross_section or rates[name].cross_section > 0):
             raise BrikiError(f"sample {name}: its file states no cross section. Give 'cross_section'.")
     samples = {

@@ -56,7 +56,7 @@ PythiaValue = Annotated[str, _text(r"[\w .,:+-]+", "14")]
 
 _STANDARD_MODEL = {"t", "t~", "w+", "w-", "z", "h", "ta+", "ta-"}
 _MADGRAPH_ONLY = ("parameters", "run", "decays", "spin_correlations")
-_NEEDS_A_SHOWER = ("filter", "pythia")
+_NEEDS_A_SHOWER = ("filter", "boosted", "pythia")
 _SET_BY_BRIKI = {"nevents": "events", "iseed": "seed", "ebeam1": "energy", "ebeam2": "energy"}
 
 
@@ -87,6 +87,7 @@ class Recipe(Settings):
     spin_correlations: bool = False
     force: Literal["none", "same-sign", "semileptonic"] = "none"
     filter: Filter | None = None
+    boosted: Annotated[GeV, Field(gt=0)] | None = None
     pythia: dict[PythiaKey, PythiaValue] = Field(default_factory=dict)
     detector: str | None = None
     seed: int = 1

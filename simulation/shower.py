@@ -94,6 +94,7 @@ def pythia_settings(recipe: Recipe, header: Header, events: str, seed: int) -> l
         "Briki:unweighted": bool(recipe.process),
         "Briki:placeholders": bool(recipe.decays or recipe.spin_correlations),
         "Briki:force": recipe.force,
+        "Briki:boosted": recipe.boosted or 0,
         "Briki:filter": recipe.filter is not None,
         **{f"Briki:{key}": value for key, value in recipe.filter or ()},
     }

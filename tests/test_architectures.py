@@ -185,7 +185,7 @@ def test_with_folds_every_event_counts_and_none_was_seen(tmp_path, monkeypatch):
         unseen = np.array([row.tobytes() not in known for row in features])
         assert np.isnan(expected[unseen]).all()
         expected[unseen] = torch_scores(model, features=features[unseen])
-    np.testing.assert_allclose(tested["score"], expected, atol=1e-5)
+    np.testing.assert_allclose(events.scores("k"), expected, atol=1e-5)
 
     some = {"k": {"file": sorted((tmp_path / "networks").iterdir())[:2]}}
     with pytest.raises(briki.BrikiError, match="one of 3 folds"):
@@ -245,3 +245,18 @@ def test_classes_and_masses_are_equal_and_backgrounds_follow_their_yields(tmp_pa
     counts = [np.sum(hashing.split(briki.load_events(tmp_path, "same-sign", name).key, 0) == 0) for name in order]
     shares = np.bincount(np.repeat(range(4), counts), examples.weights) / examples.weights.sum()
     assert shares == pytest.approx([1 / 8, 3 / 8, 1 / 4, 1 / 4])
+
+
+def test_a_training_share_thins_only_the_training_events(demo_run, tmp_path):
+    networks = {"whole": {"architecture": "dense", "features": ["st", "met"]}}
+    card = briki.load_card(
+        demo_card(tmp_path, networks=networks | {"part": networks["whole"] | {"training_share": "25%"}})
+    )
+    whole, part = (TrainingSet(card, open_events(card, demo_run[1]), plan).splits() for plan in card.networks.values())
+
+    def rows(examples):
+        return {row.tobytes() for row in examples.inputs["features"](np.arange(len(examples.weights)))}
+
+    assert rows(part.training) < rows(whole.training)
+    assert len(rows(part.training)) / len(rows(whole.training)) == pytest.approx(0.25, abs=0.04)
+    assert [rows(examples) for examples in part[1:]] == [rows(examples) for examples in whole[1:]]

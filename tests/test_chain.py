@@ -102,6 +102,23 @@ def test_files_on_workers_and_the_store_give_the_same_scores(demo_run, tmp_path)
     )
 
 
+def test_loaded_events_have_the_scores_of_test_events_only(demo_run, tmp_path):
+    stored, events = scores_of(demo_run[1], "four-tops"), briki.load_events(demo_run[1], "same-sign", "four-tops")
+    expected = {
+        e: score
+        for e, split, score in zip(stored["entry"], stored["split"], stored["score"], strict=True)
+        if split == 2
+    }
+    np.testing.assert_array_equal(events.scores("cnn"), [expected.get(entry, np.nan) for entry in events.entry])
+    with pytest.raises(briki.BrikiError, match="has 1 repeats"):
+        events.scores("cnn", 1)
+
+    shutil.copytree(demo_run[1] / "scores", tmp_path / "scores")
+    briki.select(demo_card(tmp_path, cuts={"st": 900}), tmp_path)
+    with pytest.raises(briki.BrikiError, match="scored other events"):
+        briki.load_events(tmp_path, "same-sign", "four-tops").scores("cnn")
+
+
 def test_the_store_serves_when_the_files_are_gone(demo_run, tmp_path, capsys):
     samples = {
         name: sample | {"files": shutil.copy(sample["files"], tmp_path)} for name, sample in demo_samples().items()

@@ -163,6 +163,21 @@ def test_the_filter_keeps_the_yield(definitions, toy_lhe, tmp_path):
     assert errors[1] / filtered.sum() < errors[0] / forced.sum() < 0.1
 
 
+def test_favouring_boosted_events_keeps_the_yield_of_all(definitions, toy_lhe, tmp_path):
+    toy_lhe(1500)
+    found = []
+    for name, changes in (("plain", {"events": 400}), ("favoured", {"boosted": 400})):
+        path = definitions({"toy": {"lhe": "toy.lhe", "force": "semileptonic"} | changes})
+        card = briki.simulate(path, tmp_path / name, workers=1)
+        particles, weight = truth(card, "toy"), ak.flatten(read(card, "toy", "Event.Weight")[0]).to_numpy()
+        yields = weight * briki.load_card(card).expected_events("toy") / weight.sum()
+        hardest = ak.max(particles[abs(particles.id) == 6].pt, axis=1).to_numpy()
+        found.append([np.histogram(hardest, [0, 250, 350, 5000], weights=yields**power)[0] for power in range(3)])
+    (counts, plain, variances), (favoured_counts, favoured, more) = found
+    assert (abs(plain - favoured) < 3 * np.sqrt(variances + more)).all()
+    assert favoured_counts[-1] / favoured_counts.sum() > 1.5 * counts[-1] / counts.sum()
+
+
 def test_a_campaign_resumes_grows_and_repeats(definitions, toy_lhe, tmp_path):
     toy_lhe(30, "my events.lhe")
 

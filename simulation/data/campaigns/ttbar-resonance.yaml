@@ -21,6 +21,7 @@ samples:
   ttbar-high-pt:
     process: [p p > t t~, p p > t t~ j]
     run: {ptheavy: 200}     # at least one top above 200 GeV
+    boosted: 300
     k_factor_from: ttbar
     regions: [boosted]
     events: 100000
@@ -28,7 +29,7 @@ samples:
   # The width WRHO, in GeV, also sets the coupling to the top.
   rho-1000-10: &rho
     model: rho-no_b_mass
-    process: p p > rho > t t~
+    process: [p p > rho > t t~, p p > rho > t t~ j]   # matched as ttbar is, or a network could tell them by that
     events: 20000
     parameters: {MRHO: 1000, WRHO: 100}
     signal: {mass: 1000, width: 0.1}

@@ -8,6 +8,7 @@
 
 #include <Pythia8/Pythia.h>
 
+#include "boosted.h"
 #include "promise.h"
 
 struct Tallies {
@@ -31,6 +32,7 @@ class Decays : public Pythia8::UserHooks {
         selection(selection),
         force(pythia.word("Briki:force")),
         placeholders(pythia.flag("Briki:placeholders")),
+        boosted(pythia.parm("Briki:boosted")),
         unit(pythia.flag("Briki:unweighted") ? 0 : 1) {}
 
   bool canVetoProcessLevel() override { return true; }
@@ -53,7 +55,7 @@ class Decays : public Pythia8::UserHooks {
     for (const Pythia8::Particle &particle : process)
       if (particle.isFinal() && isParton(particle) && process[particle.mother1()].statusAbs() == 22)
         quarks.push_back(particle);
-    return false;
+    return boosted > 0 && isDropped(boostedPromise(process, boosted));
   }
 
   // The emissions that can make jets come first, and take little of the shower's time. So look again there.
@@ -69,10 +71,7 @@ class Decays : public Pythia8::UserHooks {
     for (int i = 0; i < products.extraLeptons(); ++i) odds.add(0.6, 0);
     for (int i = 0; i < 4; ++i) odds.add(0.1, 0);  // from the rest of the shower
     const double promise = products.promise([&](int lost) { return odds.promise(lost, 0.15); });
-    const double factor = Roulette::play(roulette.rank(weight * promise), *rndmPtr);
-    tallies.showered += hardWeight * (factor - 1);
-    hardWeight *= factor, weight *= factor;
-    return factor == 0;
+    return isDropped(roulette.rank(weight * promise));
   }
 
  private:
@@ -90,6 +89,7 @@ class Decays : public Pythia8::UserHooks {
   const Selection &selection;
   const std::string force;
   const bool placeholders;  // whether the file's own W decays only stand for a decay of any flavour
+  const double boosted;     // the top jet's pT in GeV to favour, or zero
   double unit, allowed = 0, total = 0, chosenImportance = 1;
   std::vector<Boson> bosons;
   std::vector<size_t> current, chosen;
@@ -97,6 +97,14 @@ class Decays : public Pythia8::UserHooks {
   Roulette roulette;
 
   static bool isParton(const Pythia8::Particle &particle) { return particle.idAbs() <= 5 || particle.id() == 21; }
+
+  // Drops an event of a rank under 1 at random, or else raises its weight to stand for those that were dropped.
+  bool isDropped(double rank) {
+    const double factor = Roulette::play(rank, *rndmPtr);
+    tallies.showered += hardWeight * (factor - 1);
+    hardWeight *= factor, weight *= factor;
+    return factor == 0;
+  }
 
   // Lists the bosons that are free to decay anew, and returns what the rest of the event holds.
   Products collect(const Pythia8::Event &process) {

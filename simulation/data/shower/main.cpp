@@ -13,6 +13,7 @@ static void run(const char *settings, const char *card, const char *output, cons
   for (auto name : {"Briki:jets", "Briki:b_jets"}) pythia.settings.addMode(name, 0, false, false, 0, 0);
   for (auto name : {"Briki:lepton_pt", "Briki:isolation", "Briki:jet_pt"})
     pythia.settings.addParm(name, 1, false, false, 0, 0);
+  pythia.settings.addParm("Briki:boosted", 0, false, false, 0, 0);
   pythia.settings.addWord("Briki:force", "none");
   if (!pythia.readFile(settings)) throw std::runtime_error("Pythia refused a setting");
 
