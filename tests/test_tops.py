@@ -71,6 +71,36 @@ def test_boosted_equals_a_plain_loop(fat_jets, tmp_path):
         np.testing.assert_allclose(events.features(name), values, rtol=2e-5, atol=2e-5)
 
 
+def test_the_extended_features_equal_a_plain_loop(tmp_path):
+    briki.select(one_sample_card(tmp_path, BOOSTED, regions=["boosted"]), tmp_path)
+    events, raw = briki.load_events(tmp_path, "boosted", "sample"), uproot.open(BOOSTED)["Delphes"]
+    assert len(events.feature_names("extended")) == 31
+    for row, (entry, objects) in enumerate(zip(events.entry[:6], events.objects(), strict=False)):
+        value = {name: events.feature(name)[row] for name in events.feature_names("all")}
+        pt, eta, phi, pid, *charges = (
+            raw[leaf].array(entry_start=entry, entry_stop=entry + 1, library="np")[0]
+            for leaf in (*(f"EFlowTrack.{n}" for n in ("PT", "Eta", "Phi", "PID")), "Electron.Charge", "Muon.Charge")
+        )
+
+        def apart(name, eta, phi, value=value):
+            return np.hypot(eta - value[f"{name}_eta"], (phi - value[f"{name}_phi"] + np.pi) % (2 * np.pi) - np.pi)
+
+        kept, to_top = (pt > 0.5) & ~np.isin(abs(pid), (11, 13)), apart("top", eta, phi)
+        outside = kept & (to_top > 1) & (apart("jet", eta, phi) > 0.5)
+        kind, jet_pt, *direction, _ = objects[np.isin(objects[:, 0], (2, 3))].T
+        in_top = apart("top", *direction) < 1
+        expected = {
+            "cos_theta_top": np.concatenate(charges)[0] * value["cos_theta_tl"],
+            "lepton_share": value["lepton_pt"] / (value["lepton_pt"] + value["jet_pt"]),
+            "tagged_share": jet_pt[in_top & (kind == 2)].sum() / value["top_pt"],
+            "further_jets": (~in_top).sum() - 1,
+            "tracks_in_top": (kept & (to_top < 1)).sum(),
+            "tracks_around_top": (outside & (to_top < 1.6)).sum(),
+            "pt_outside_tops": pt[outside].sum(),
+        }
+        assert {name: events.feature(name)[row] for name in expected} == pytest.approx(expected, rel=1e-5)
+
+
 def test_an_event_in_both_regions_goes_to_boosted(tmp_path):
     def entries(region, *regions, **sample):
         samples = {"s": {"files": BOOSTED, "cross_section": "1 pb", **sample}}

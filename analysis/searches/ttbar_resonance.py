@@ -159,29 +159,38 @@ class TtbarResonance(p.Search):
             *(p.Feature(name, share, (0, 1.2)) for name, share in shares.items()),
         ]
 
+    def beside_the_tops(self, objects: ak.Array) -> ak.Array:
+        return p.away_from(p.away_from(objects, self.top_jets, self.objects.fat_jets.radius), self.selected_jets, 0.5)
+
     def radiation(self) -> list[p.Feature]:
         """Quarks that annihilate to a colourless state radiate less than gluons do, and elsewhere."""
-        radius, tracks = self.objects.fat_jets.radius, p.pick(self.charged_hadrons, self.charged_hadrons.pt > 0.5)
-        jets, beside = (p.away_from(objects, self.top_jets, radius) for objects in (self.collection("Jet"), tracks))
-        jets, outside = (p.away_from(objects, self.selected_jets, 0.5) for objects in (jets, beside))
-        jets, ring = p.pick(jets, jets.pt > self.objects.jets.pt), p.near(outside, self.top_jets, 1.6 * radius)
-        top, leptonic = self.top_jet, self.leptonic_top
-        edge = p.away_from(p.near(tracks, self.top_jets, radius), self.jets, 0.3)
-        counts = {"outside_tops": outside, "around_top": ring, "in_top_edge": edge}
+        jets, top, leptonic = self.beside_the_tops(self.jets), self.top_jet, self.leptonic_top
         return [
             p.Feature("pair_pt", (leptonic + top).pt, (0, 600), "GeV"),
             p.Feature("acoplanarity", math.pi - abs(p.wrap(leptonic.phi - top.phi)), (0, 1)),
             p.Feature("further_jets", ak.num(jets), (-0.5, 7.5)),
             p.Feature("further_jets_pt", ak.sum(jets.pt, axis=1), (0, 600), "GeV"),
-            p.Feature("tracks_in_top", ak.num(tracks) - ak.num(beside), (0, 100)),
-            *(p.Feature(f"tracks_{name}", ak.num(some), (0, 100)) for name, some in counts.items()),
-            *(p.Feature(f"pt_{name}", ak.sum(some.pt, axis=1), (0, 200), "GeV") for name, some in counts.items()),
+        ]
+
+    def soft_radiation(self) -> list[p.Feature]:
+        radius, tracks = self.objects.fat_jets.radius, p.pick(self.charged_hadrons, self.charged_hadrons.pt > 0.5)
+        inside, outside = p.near(tracks, self.top_jets, radius), self.beside_the_tops(tracks)
+        places = {
+            "in_top": inside,
+            "in_top_edge": p.away_from(inside, self.jets, 0.3),
+            "around_top": p.near(outside, self.top_jets, 1.6 * radius),
+            "outside_tops": outside,
+        }
+        return [p.Feature(f"tracks_{name}", ak.num(some), (0, 100)) for name, some in places.items()] + [
+            p.Feature(f"pt_{name}", ak.sum(some.pt, axis=1), (0, 1000 if some is inside else 200), "GeV")
+            for name, some in places.items()
         ]
 
     def extended(self) -> list[p.Feature]:
         """Not in the paper. Of its inputs, those go that change with the overall azimuth or the sign of η."""
         kept = [f for f in self.boosted_all if f.name.endswith("_pt") or f.name in _UNORIENTED]
-        return kept + self.spin() + self.radiation()
+        with_flow = self.objects.fat_jets.method == "reclustered"
+        return kept + self.spin() + self.radiation() + (self.soft_radiation() if with_flow else [])
 
     regions = {
         "resolved": p.Region(
