@@ -22,7 +22,7 @@ from briki.processors.tally import Output
 
 NETWORK_FORMAT = 1
 METADATA_KEY = "briki"
-_BATCH = 2048
+_BATCH = 256  # more would not stay in the processor's cache
 _SMALL_BATCH = 64
 
 

@@ -105,9 +105,11 @@ def test_each_edge_of_the_graph_holds_its_own_pair(demo_run):
     events = briki.load_events(demo_run[1], "same-sign", "spp-400")
     model = ARCHITECTURES["mpnn"]({"features": (88,)}, Recipe())
     nodes, edges = model.prepare(features=torch.from_numpy(events.features("four-momenta+pairs")).double())
-    pairs = nodes[:, :, None] + nodes[:, model.neighbours]
+    pairs = nodes[:, :, None] + nodes[:, None]
     masses = (pairs[..., 0] ** 2 - pairs[..., 1:].square().sum(dim=-1)).abs().sqrt()
-    np.testing.assert_allclose(edges[..., 0], masses, atol=0.1)
+    others = model.shares[:, 0] > 0
+    assert others.tolist() == (np.eye(8) == 0).tolist()
+    np.testing.assert_allclose(edges[..., 0][:, others], masses[:, others], atol=0.1)
 
 
 def test_the_set_network_ignores_order_padding_and_azimuth(demo_run):

@@ -18,15 +18,16 @@ class _Round(nn.Module):
         self.neighbour, self.edge = nn.Linear(width, width), nn.Linear(2, width, bias=False)
         self.own, self.message = nn.Linear(width, width), nn.Linear(width, width, bias=False)
 
-    def forward(self, nodes: Tensor, neighbours: Tensor, edges: Tensor) -> Tensor:
-        messages = (self.neighbour(nodes)[:, neighbours] + self.edge(edges)).relu()
-        return (self.own(nodes)[:, :, None] + self.message(messages)).relu().mean(dim=2)
+    def forward(self, nodes: Tensor, edges: Tensor, shares: Tensor) -> Tensor:
+        """Each node also gets a message from itself, with a share of 0. That is quicker than picking the others."""
+        messages = (self.neighbour(nodes)[:, None] + self.edge(edges)).relu()
+        return (shares @ (self.own(nodes)[:, :, None] + self.message(messages)).relu())[:, :, 0]
 
 
 class MessagePassing(Classifier):
     """Takes `features` that hold n four-momenta, then the mass of each pair, then the ΔR of each pair."""
 
-    neighbours: Tensor
+    shares: Tensor
     pairs: Tensor
 
     def __init__(self, shapes: Shapes, recipe: Recipe) -> None:
@@ -38,11 +39,10 @@ class MessagePassing(Classifier):
                 f"an mpnn needs four-momenta followed by their pairs' masses and ΔR, which {inputs} features cannot "
                 "be. Choose another feature set."
             )
-        others = ~torch.eye(n, dtype=torch.bool)
         pairs = torch.zeros(n, n, dtype=torch.long)
         pairs[tuple(torch.triu_indices(n, n, 1))] = torch.arange(n * (n - 1) // 2)
-        self.register_buffer("neighbours", torch.arange(n).expand(n, n)[others].view(n, n - 1))
-        self.register_buffer("pairs", (pairs + pairs.T)[others].view(n, n - 1))
+        self.register_buffer("shares", (1 - torch.eye(n))[:, None] / (n - 1))
+        self.register_buffer("pairs", pairs + pairs.T)
         self.node_scale, self.edge_scale = Standardised(4), Standardised(2)
         self.first = nn.Linear(4, width)
         self.rounds = nn.ModuleList(_Round(width) for _ in range(recipe.depth))
@@ -60,5 +60,5 @@ class MessagePassing(Classifier):
         nodes, edges = self.prepare(**inputs)
         nodes = self.first(nodes)
         for one_round in self.rounds:
-            nodes = one_round(nodes, self.neighbours, edges)
+            nodes = one_round(nodes, edges, self.shares)
         return self.output(nodes.flatten(1))[:, 0]
