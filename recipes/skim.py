@@ -4,6 +4,7 @@ Run it with the Python of a ROOT installation that has Delphes.
 """
 
 import argparse
+from pathlib import Path
 
 import ROOT
 
@@ -27,6 +28,7 @@ def main() -> None:
     parser.add_argument("--cut", default="", help="a TTree::Draw selection")
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--events", type=int, default=10**9, help="how many to read")
+    parser.add_argument("--among", help="a file that lists the only entries to write")
     parser.add_argument("--most", type=int, help="how many of the passing events to write")
     parser.add_argument("--compression", type=int, default=101, help="ROOT's code: 100 × algorithm + level")
     parser.add_argument("--cluster", type=int, default=100, help="events in each basket")
@@ -46,6 +48,8 @@ def main() -> None:
     weights = [chain.GetV1()[i] for i in range(events)]
     print(sum(weights[entry - options.first] for entry in entries) / sum(weights))
 
+    if options.among:
+        entries = sorted(set(entries) & set(map(int, Path(options.among).read_text().split())))
     chain.SetBranchStatus("*", False)
     for branch in (NEEDED + FLOW * options.flow + options.also).split():
         if "*" in branch or chain.GetBranch(branch):
