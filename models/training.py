@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel
 
+from briki.allocator import keep_freed_memory
 from briki.errors import BrikiError
 from briki.models.architectures import ARCHITECTURES
 from briki.models.architectures.base import Classifier
@@ -97,6 +98,7 @@ def fit(
     What is validated and kept is a running mean of the parameters. It lacks the noise of the last few steps, so it
     reaches a lower loss, and sooner.
     """
+    keep_freed_memory()
     model = untrained(recipe, training, code).to("cuda" if torch.cuda.is_available() else "cpu")
     averaged = AveragedModel(model, avg_fn=_recent_mean, use_buffers=True)
     smooth = cast(Classifier, averaged.module)

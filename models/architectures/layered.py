@@ -33,7 +33,8 @@ class Convolutional(nn.Module):
         self.width = self.dense.width
 
     def forward(self, image: Tensor) -> Tensor:
-        maps = self.trunk(image)
+        # With so few channels, keeping them last in memory pays only in half precision.
+        maps = self.trunk(image if torch.is_autocast_enabled("cpu") else image.contiguous())
         return self.dense(torch.cat([prong(maps) for prong in self.prongs], dim=1))
 
 
