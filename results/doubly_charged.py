@@ -43,6 +43,8 @@ def reach(results: list[Any]) -> dict[str, Any]:
     masses, theory = np.array([r.signal["mass"] for r in pair]), np.array([r.cross_section_fb for r in pair])
     keys = ("signal_before_cut", "signal_yield", "background_yield", "background_error")
     found = {"masses": masses.tolist(), "theory_fb": theory.tolist()} | {key: counted(key).tolist() for key in keys}
+    for top_pairs in (r.counting for r in results if r.signal["scalars"] == "none"):
+        found["top_pairs"] = [top_pairs.signal_before_cut, top_pairs.signal_yield, top_pairs.signal_error]
     more = {"": np.ones(len(masses))}
     if mixed:  # its share of the pair's yield changes slowly with mass
         at = [r.signal["mass"] for r in mixed]

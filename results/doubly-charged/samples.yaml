@@ -16,7 +16,7 @@ samples:
   ttv:
     process: [p p > t t~ w+, p p > t t~ w-, p p > t t~ z]
     cross_section: 1600 fb
-    events: 160000
+    events: 100000
     batch: 60000
   tth:
     process: p p > t t~ h
@@ -36,7 +36,7 @@ samples:
     events: 14000
     parameters: {MS: 300}
     signal: {scalars: pair, mass: 300}
-  spp-400: {<<: *pair, parameters: {MS: 400}, signal: {scalars: pair, mass: 400}}
+  spp-400: {<<: *pair, events: 20000, batch: 14000, parameters: {MS: 400}, signal: {scalars: pair, mass: 400}}
   spp-500: {<<: *pair, parameters: {MS: 500}, signal: {scalars: pair, mass: 500}}
   spp-550: {<<: *pair, parameters: {MS: 550}, signal: {scalars: pair, mass: 550}}
   spp-600: {<<: *pair, parameters: {MS: 600}, signal: {scalars: pair, mass: 600}}
@@ -45,7 +45,7 @@ samples:
   spp-900: {<<: *pair, events: 4000, parameters: {MS: 900}, signal: {scalars: pair, mass: 900}}
   spp-1000: {<<: *pair, events: 4000, parameters: {MS: 1000}, signal: {scalars: pair, mass: 1000}}
 
-  # A hypothesis of their own, so that no network trains on them. measure.py adds their yield to the pair's.
+  # A hypothesis of their own, so that no network trains on them. doubly_charged.py adds their yield to the pair's.
   mixed-500: &mixed
     <<: *pair
     process: [p p > s++ s-, p p > s-- s+]
@@ -55,10 +55,18 @@ samples:
     signal: {scalars: mixed, mass: 500}
   mixed-800: {<<: *mixed, parameters: {MS: 800}, signal: {scalars: mixed, mass: 800}}
 
-  # Left out by the paper: top pairs with a lepton from a b or c hadron.
+  # A signal whose shower differs from the backgrounds': it has no multiple parton interactions.
+  quiet-400:
+    <<: *pair
+    events: 7000
+    parameters: {MS: 400}
+    pythia: {"PartonLevel:MPI": "off"}
+    signal: {scalars: quiet, mass: 400}
+
+  # Left out by the paper: top pairs with a lepton from a b or c hadron. As a `signal` they enter no limit.
   ttbar:
     process: p p > t t~
     cross_section: 985 pb
     filter: {jets: 6, b_jets: 2}
-    events: 40000
-    batch: 40000
+    events: 20000
+    signal: {scalars: none, mass: 700}

@@ -6,46 +6,47 @@ rest, and not to initial-state radiation, is learned.
 """
 
 from itertools import pairwise
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 LEPTON, B_JET, JET, MISSING = 1, 2, 3, 4
 MOST_JETS = 9  # b jets first
 
 
-def layers(*widths):
+def layers(*widths: int) -> nn.Module:
     steps = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.SiLU())]
     return nn.Sequential(*steps)
 
 
-def log(energy):
+def log(energy: Tensor) -> Tensor:
     """Near 0 at 150 GeV."""
     return 1.5 * (torch.log(energy + 20) - 5)
 
 
-def pt(p):
+def pt(p: Tensor) -> Tensor:
     return (p[..., 1] ** 2 + p[..., 2] ** 2 + 1e-4).sqrt()
 
 
-def mass(p):
+def mass(p: Tensor) -> Tensor:
     return (p[..., 0] ** 2 - p[..., 1:].square().sum(dim=-1)).clamp(min=0).add(25).sqrt()
 
 
-def rapidity(p):
+def rapidity(p: Tensor) -> Tensor:
     return torch.asinh(p[..., 3] / (pt(p) ** 2 + mass(p) ** 2).sqrt())
 
 
-def cos_phi(p, q):
+def cos_phi(p: Tensor, q: Tensor) -> Tensor:
     return (p[..., 1] * q[..., 1] + p[..., 2] * q[..., 2]) / (pt(p) * pt(q))
 
 
-def between(p, q):
+def between(p: Tensor, q: Tensor) -> list[Tensor]:
     """The mass of two momenta, and their angles."""
     return [log(mass(p + q)), (rapidity(p) - rapidity(q)).abs() - 1, cos_phi(p, q)]
 
 
-def with_neutrinos(visible, missing):
+def with_neutrinos(visible: Tensor, missing: Tensor) -> Tensor:
     """The sum with neutrinos of the same rapidity, whose mass is the transverse mass."""
     y = rapidity(visible)
     size = pt(missing) + torch.zeros_like(y)
@@ -53,14 +54,14 @@ def with_neutrinos(visible, missing):
     return visible + x
 
 
-def stacked(parts):
+def stacked(parts: list[Tensor]) -> Tensor:
     return torch.stack(torch.broadcast_tensors(*parts), dim=-1)
 
 
 class Sides(nn.Module):
     """Takes the objects of `doubly-charged`, its `tracks` and the scalar's mass, all unscaled."""
 
-    def __init__(self, shapes, recipe):
+    def __init__(self, shapes: dict[str, tuple[int, ...]], recipe: Any) -> None:
         super().__init__()
         width = recipe.width or 32
         self.scale = nn.BatchNorm1d(shapes["features"][0], affine=False, momentum=0.02)
@@ -73,7 +74,7 @@ class Sides(nn.Module):
         self.second, self.attend = layers(width, width, width), nn.Linear(width, 1)
         self.head = nn.Sequential(nn.Dropout(recipe.dropout), layers(4 * width, 2 * width), nn.Linear(2 * width, 1))
 
-    def forward(self, objects, features, condition):
+    def forward(self, objects: Tensor, features: Tensor, condition: Tensor) -> Tensor:
         kind, size, eta, phi, m = nn.functional.pad(objects, (0, 0, 0, MOST_JETS)).unbind(dim=-1)
         z = size * torch.sinh(eta)
         p = torch.stack([(size**2 + z**2 + m**2).sqrt(), size * torch.cos(phi), size * torch.sin(phi), z], dim=-1)

@@ -11,7 +11,7 @@ REGION = DoublyCharged.regions["same-sign"]
 
 
 class Variants(DoublyCharged):
-    def further_jets(self):
+    def further_jets(self) -> list[p.Feature]:
         """The number and summed pT of the jets beyond the leading three of each kind."""
         return [
             feature
@@ -22,16 +22,12 @@ class Variants(DoublyCharged):
             )
         ]
 
-    def radiation(self):
-        return [feature for feature in self.tracks() if feature.name.endswith("outside_jets")]
-
     regions = {  # noqa: RUF012
         "same-sign": replace(
             REGION,
             features={
                 **REGION.features,
                 "kinematics+jets": lambda s: s.kinematics() + s.further_jets(),
-                "kinematics+radiation": lambda s: s.kinematics() + s.radiation(),
                 "kinematics+tracks": lambda s: s.kinematics() + s.tracks(),
                 "kinematics+jets+tracks": lambda s: s.kinematics() + s.further_jets() + s.tracks(),
             },
