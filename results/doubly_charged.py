@@ -16,8 +16,7 @@ REGION = "same-sign"
 MASSES = (300, 400, 550, 800)
 KINDS = {"discovery": (briki.discovery_significance, 5), "exclusion": (briki.exclusion_significance, 1.64)}
 SHOWN = {
-    "dense-kinematics": ("paper's dense network", "#999999"),
-    "cnn-charged-kinematics": ("paper's CNN + kinematics, charged", "#e69f00"),
+    "dense-kinematics": ("dense network on kinematics", "#999999"),
     "cnn-kinematics": ("paper's CNN + kinematics", "#d55e00"),
     "sides": ("briki's sides", "#0072b2"),
 }

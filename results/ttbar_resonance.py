@@ -62,3 +62,34 @@ def measure(card: Any, folder: Path, results: list[Any]) -> dict[str, Any]:
             }
     samples = {region: sizes(folder, region, {s: [s] for s in card.samples_in(region)}) for region in card.regions}
     return {"samples": samples, "limits": found}
+
+
+def measured(study: str) -> dict[str, Any]:
+    return json.loads((HERE / f"ttbar-resonance/measured/{study}.json").read_text())["limits"]
+
+
+def draw() -> plt.Figure:
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained", sharey=True)
+    widths, main, causes = (10, 20, 30, 40), measured("main"), measured("causes")["1000 0.4"]
+    for study, name, label, colour in (
+        (measured("mass-alone"), "m_tt alone", "mass of the top pair", "#999999"),
+        (main, "low-level", "paper's network", "#d55e00"),
+        (main, "extended", "briki's extended", "#0072b2"),
+    ):
+        points = np.array([study[f"1000 {width / 100}"][name]["boosted"]["binned"] for width in widths]) / 1000
+        left.errorbar(widths, *points.T, fmt="o-", color=colour, label=label, capsize=3)
+        if study is main:
+            thinned = np.array([causes[f"{name}-{share}"]["boosted"]["binned"] for share in (25, 50)]) / 1000
+            right.errorbar((25, 50, 100), *np.vstack([thinned, points[-1]]).T, fmt="o-", color=colour, capsize=3)
+    left.set(xlabel="width over mass [%]", ylabel="expected limit on σ [pb]", title="1 TeV, boosted", xticks=widths)
+    right.set(xlabel="share of the training events [%]", title="40% width", xscale="log", ylim=(0, None))
+    right.set_xticks((25, 50, 100), ("25", "50", "100"))
+    right.minorticks_off()
+    left.legend(frameon=False)
+    for axes in (left, right):
+        axes.grid(alpha=0.3)
+    return figure
+
+
+if __name__ == "__main__":
+    draw().savefig(HERE.parent / "docs/figures/ttbar-resonance.png", dpi=110)

@@ -8,8 +8,7 @@ main: &study
   networks:
     cnn-kinematics: &paper
       {train_on: &masses {scalars: pair, mass: [300, 400, 500, 550, 600, 700, 800]}, folds: 5, patience: 2}
-    cnn-charged-kinematics: *paper
-    dense-kinematics: {<<: *paper, batch_size: 256}
+    dense-kinematics: {<<: *paper, feature_layers: [256, 256], batch_size: 128, learning_rate: 0.001}
     sides: &sides
       architecture: sides.py:Sides
       inputs: [objects, features]
@@ -22,6 +21,11 @@ main: &study
       learning_rate: 0.003
       weight_decay: 0
       patience: 3
+
+charged:
+  <<: *study
+  networks:
+    cnn-charged-kinematics: {<<: *paper, epochs: 7}
 
 # The networks of the paper's appendix, trained as there on 400 GeV alone.
 appendix:

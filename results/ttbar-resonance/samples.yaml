@@ -19,7 +19,7 @@ samples:
   ttbar-soft: &ttbar
     model: sm-no_b_mass
     process: [p p > t t~, p p > t t~ j]
-    k_factor: 1.63
+    k_factor: 1.56
     run: {xqcut: 60, pt_max_pdg: "{6: 250}"}
     boosted: null
     regions: [resolved]

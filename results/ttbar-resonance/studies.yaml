@@ -8,7 +8,13 @@ main: &main
     low-level: &paper {one_per: mass, folds: 5, batch_size: 256, patience: 5}
     all: *paper
     extended: &extended
-      {<<: *paper, region: boosted, features: extended, feature_layers: [128, 128], dropout: 0.2, batch_size: 128}
+      <<: *paper
+      region: boosted
+      features: extended
+      feature_layers: [128, 128]
+      batch_size: 128
+      learning_rate: 0.003
+      weight_decay: 0.005
 
 # The same scores in the paper's equal bins, and in the unbinned fit.
 paper-bins:
@@ -37,6 +43,7 @@ causes:
     low-level-50: {<<: *boosted, training_share: 50%}
     extended-25: {<<: *extended, training_share: 25%}
     extended-50: {<<: *extended, training_share: 50%}
+    low-level-inputs: {<<: *extended, features: low-level}
     without-radiation:
       <<: *extended
       features: [lepton_pt, met, jet_pt, jet_b, top_pt, m_tt, top_mass, tau21, tau32, cos_theta_top, pair_rapidity,
