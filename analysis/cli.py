@@ -57,13 +57,14 @@ def _options(
 @app.command()
 def demo(
     output: Output,
-    train: Annotated[bool, typer.Option("--train", help="Train the network too. This needs torch.")] = False,
+    search: Annotated[str, typer.Option(metavar="NAME", help="doubly-charged or ttbar-resonance.")] = "doubly-charged",
+    train: Annotated[bool, typer.Option("--train", help="Train a network too. This needs torch.")] = False,
     workers: Workers = None,
 ) -> None:
     """Run the whole chain on the real Delphes events in the package."""
     from briki.analysis.terminal import print_outcome
 
-    print_outcome(briki.demo(output, train=train, workers=workers))
+    print_outcome(briki.demo(output, search=search, train=train, workers=workers))
 
 
 for _command in (cli_start.init, cli_start.check, cli_start.schema):

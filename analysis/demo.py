@@ -1,26 +1,29 @@
-"""The whole chain on the events and the network that ship in the package."""
+"""The whole chain on the events and the networks that ship in the package."""
 
 from pathlib import Path
 
 from briki.analysis.run import Outcome, run
+from briki.analysis.searches import BUILT_IN
 from briki.analysis.train import require_torch
 from briki.atomic import owning, replacing
-from briki.errors import BrikiError
+from briki.errors import BrikiError, nearest
 from briki.mirror import accepting_urls
 
 DATA = Path(__file__).with_name("demo_data")
 
 
 @accepting_urls
-def demo(output: str | Path, *, train: bool = False, workers: int | None = None) -> Outcome:
-    """Copy the demo's card and files into the folder `output`, and run it. With `train`, train a new network."""
+def demo(
+    output: str | Path, *, search: str = "doubly-charged", train: bool = False, workers: int | None = None
+) -> Outcome:
+    """Copy a built-in search's card and files into the folder `output`, and run it. With `train`, train a network."""
     output = Path(output).expanduser()
+    if search not in BUILT_IN:
+        raise BrikiError(f"{search}: has no demo. {nearest(search, BUILT_IN)}")
     if train:
         require_torch()
-    card = output / ("demo-train.yaml" if train else "demo.yaml")
-    copies = {card: DATA / card.name} | {output / "samples" / file.name: file for file in DATA.glob("*.root")}
-    if not train:
-        copies |= {output / "networks" / file.name: file for file in DATA.glob("*.onnx")}
+    card, data = output / ("demo-train.yaml" if train else "demo.yaml"), DATA / search
+    copies = {card: data / card.name} | {output / "samples" / file.name: file for file in data.glob("*.root")}
     with owning(output):
         for target, source in copies.items():
             if not target.exists():

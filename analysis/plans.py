@@ -152,6 +152,8 @@ def plan_entry(
     at = ["networks", entry]
     given = document.validate(dict[str, Any], given or {}, at)
     unsplit: dict[str, Any] = {"one_per": []} if given.keys() & {"train_on", "condition"} else {}
+    if "file" in given:  # what is known of a file that comes with the search does not hold for another
+        presets = {name: preset for name, preset in presets.items() if "file" not in preset}
     alike = (p for p in presets.values() if given.get("architecture") in (None, p.get("architecture")))
     own, foreign = ":" in str(given.get("architecture")), bool(given.get("output"))
     defaults = {"inputs": ["features"]} if own or foreign else presets.get(entry) or next(alike, {})

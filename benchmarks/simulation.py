@@ -37,6 +37,7 @@ RESOLVED = {
     "rho-1000-30": (0.353, 1000),
     "rho-1000-40": (0.349, 6000),
 }
+UNMATCHED_RHO = "p p > rho > t t~"  # as in the calculation that it is compared with
 UNFILTERED = {"spp-400": 6000, "four-tops": 6000}
 VARIABLES = ("st", "met", "l2_pt", "b3_pt", "j3_pt", "m_b1b2", "dR_l1l2")
 
@@ -45,6 +46,8 @@ def campaign(folder: Path, paper: str, events: dict[str, int], **changes: object
     """Simulate some samples of a built-in campaign, with `changes` to its defaults."""
     content = Document(built_in("campaigns", ".yaml")[paper]).content
     content["samples"] = {name: content["samples"][name] | {"events": count} for name, count in events.items()}
+    for name in (name for name in events if name.startswith("rho")):
+        content["samples"][name]["process"] = UNMATCHED_RHO
     content["defaults"] |= changes
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "definitions.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
@@ -85,6 +88,8 @@ def cross_sections(root: Path) -> None:
             for name in signals.keys() & {"spp-300", "spp-1000"}
         }
         for name, sample in signals.items():
+            if name.startswith("rho"):
+                sample = sample.model_copy(update={"process": (UNMATCHED_RHO,)})
             if name not in known:
                 with tempfile.TemporaryDirectory() as scratch:
                     tools = prepare_tools(None, None, None)

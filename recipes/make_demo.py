@@ -1,77 +1,90 @@
-"""Remake the demo's events, cards and network.
+"""Remake a search's demo and its network `pretrained` from the study `main` of docs/results.md.
 
-    briki simulate recipes/demo-samples.yaml -o WORK
-    python recipes/make_demo.py WORK/card.yaml ENV/bin/python
+    python recipes/make_demo.py SEARCH WORK ENV/bin/python
 
-ENV is a conda environment with delphes. The network trains on the training split of all the simulated events.
-The demo's files hold the first few that pass a loose skim, with only the branches that the search reads.
+ENV is a conda environment with delphes. The network is that of the first fold. The demo's files hold some of that
+fold's test events that pass a loose skim, with only the branches that the search reads.
 """
 
-import json
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
-import yaml
+import numpy as np
 
 import briki
+from briki.analysis import searches
+from briki.analysis.card import Card
 from briki.analysis.demo import DATA
-
-EVENTS = {"four-tops": 1700, "spp-400": 800}
-SKIM = """Jet_size >= 6 && Sum$(Jet.BTag & 1) >= 3 && (
-    Sum$(Electron.Charge > 0 && Electron.PT > 20) + Sum$(Muon.Charge > 0 && Muon.PT > 20) >= 2 ||
-    Sum$(Electron.Charge < 0 && Electron.PT > 20) + Sum$(Muon.Charge < 0 && Muon.PT > 20) >= 2)"""
-NARROW = {"feature_layers": [128, 64], "image_layers": [64], "head_layers": [64], "dropout": 0.1}
-CARD = """\
-# Pairs of doubly charged scalars of 400 GeV against four top quarks, at 14 TeV.
-# The files are real MadGraph, Pythia and Delphes events, but few, and with one background only.
-search: doubly-charged
-luminosity: 3000 /fb
-
-samples:
-  four-tops:
-    files: samples/four-tops.root
-    cross_section: {four-tops[cross_section]:.4g} fb
-    filter_efficiency: {four-tops[filter_efficiency]:.4g}  # of the skim to same-sign leptons and three b-tags
-  spp-400:
-    files: samples/spp-400.root
-    cross_section: {spp-400[cross_section]:.4g} fb
-    filter_efficiency: {spp-400[filter_efficiency]:.4g}
-    signal: {{mass: 400}}
-
-objects:
-  b_tag: stored
-
-networks:
-"""
+from briki.processors.hashing import Split, split
 
 
-def main(simulated: str, root_python: str) -> None:
-    card, skimmed, whole = briki.load_card(simulated), {}, {}
-    for name, events in EVENTS.items():
+class Demo(NamedTuple):
+    network: str
+    events: dict[str, int]
+    skim: list[str]
+    head: str
+    retrained: str
+
+
+_SAME_SIGN = " || ".join(
+    f"Sum$(Electron.Charge {sign} 0 && Electron.PT > 20) + Sum$(Muon.Charge {sign} 0 && Muon.PT > 20) >= 2"
+    for sign in "<>"
+)
+DEMOS = {
+    "doubly-charged": Demo(
+        "sides~1",
+        {"four-tops": 800, "ttv": 550, "tth": 550, "spp-400": 600},
+        ["--cut", f"Sum$(Jet.PT > 23 && abs(Jet.Eta) < 2.6) >= 6 && ({_SAME_SIGN})"],
+        "# Pairs of doubly charged scalars of 400 GeV against their three main backgrounds, at 14 TeV.\n"
+        "search: doubly-charged\nluminosity: 3000 /fb\nobjects: {b_tag: weighted}\n",
+        "{architecture: dense, feature_layers: [64, 64], learning_rate: 0.001}",
+    ),
+    "ttbar-resonance": Demo(
+        "extended_mass-1000~1",
+        {"ttbar-hard": 1400, "rho-1000-40": 700},
+        [
+            *("--cut", "Electron_size + Muon_size > 0 && MissingET.MET[0] > 15 && Sum$(Jet.PT) > 330"),
+            *("--also", "EFlowTrack.Mass Particle.PID Particle.D1 Particle.D2 Particle.PT Particle.Eta Particle.Phi"),
+        ],
+        "# A 1 TeV resonance of 40% width against top pairs with a top above 250 GeV, at 13 TeV.\n"
+        "search: ttbar-resonance\nregions: [boosted]\nluminosity: 36.1 /fb\n",
+        "{features: extended, feature_layers: [32, 32], batch_size: 64, folds: 3}",
+    ),
+}
+
+
+def skim(card: Card, name: str, demo: Demo, target: Path, root_python: str) -> float:
+    """Write a sample's file, and return the share of the sample's weight that passes the skim."""
+    files = [str(card.locate(file)) for file in card.samples[name].files]
+    keys = briki.evaluate(card, briki.open(files), lambda s: s.keys).to_numpy()
+    with NamedTemporaryFile("w") as among:
+        np.savetxt(among.name, np.flatnonzero(split(keys, card.setup.seed, 0, 5) == Split.TEST), "%d")
+        options = ["--flow", *demo.skim, "--among", among.name, "--most", demo.events[name], "--compression", 109]
+        command = map(str, [root_python, Path(__file__).resolve().with_name("skim.py"), target.name, *files, *options])
+        return float(subprocess.check_output(list(command), cwd=target.parent))
+
+
+def main(search: str, campaign: str, root_python: str) -> None:
+    study, demo, folder = Path(campaign, "main"), DEMOS[search], DATA / search
+    card = briki.load_card(study / "card.yaml")
+    folder.mkdir(exist_ok=True)
+    text = f"{demo.head}\n# The files are real MadGraph, Pythia and Delphes events, but few, and skimmed.\nsamples:\n"
+    for name in demo.events:
         sample = card.samples[name]
-        files = [str(card.locate(file)) for file in sample.files]
-        whole[name] = sample.model_dump() | {"files": files, "cross_section": f"{sample.cross_section} fb"}
-        options = ["--flow", "--cut", " ".join(SKIM.split()), "--most", str(events), "--compression", "109"]
-        command = [root_python, Path(__file__).with_name("skim.py"), f"{name}.root", *files, *options]
-        share = float(subprocess.run(command, cwd=DATA, check=True, stdout=subprocess.PIPE, text=True).stdout)
-        efficiency = sample.filter_efficiency * sample.branching_fraction * share
-        skimmed[name] = {"cross_section": sample.cross_section * sample.k_factor, "filter_efficiency": efficiency}
-
-    head = CARD.format_map(skimmed)
-    (DATA / "demo.yaml").write_text(head + "  cnn-kinematics:\n    file: networks/cnn-kinematics.onnx\n")
-    layers = "".join(f"    {key}: {value}\n" for key, value in NARROW.items())
-    (DATA / "demo-train.yaml").write_text(head + "  retrained:  # the paper's CNN with kinematics, narrowed\n" + layers)
-
-    with TemporaryDirectory() as folder:
-        training = Path(folder, "card.yaml")
-        training.write_text(
-            json.dumps(yaml.safe_load(head) | {"samples": whole, "networks": {"cnn-kinematics": NARROW}})
-        )
-        briki.select(training, folder)
-        shutil.copy(briki.train(training, folder)["cnn-kinematics"][0], DATA)
+        share = skim(card, name, demo, folder / f"{name}.root", root_python)
+        text += f"  {name}:\n    files: samples/{name}.root\n"
+        text += f"    cross_section: {sample.cross_section * sample.k_factor:.6g} fb\n"
+        text += f"    filter_efficiency: {sample.branching_fraction * sample.filter_efficiency * share:.3g}\n"
+        if sample.signal:
+            numbers = ", ".join(f"{key}: {value}" for key, value in sample.signal.items() if key != "scalars")
+            text += f"    signal: {{{numbers}}}\n"
+    (folder / "demo.yaml").write_text(f"{text}\nnetworks:\n  pretrained: {{}}\n")
+    (folder / "demo-train.yaml").write_text(f"{text}\nnetworks:\n  retrained: {demo.retrained}\n")
+    shutil.copy(study / f"networks/{demo.network}.onnx", Path(searches.__file__).with_name(f"{search}.onnx"))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import onnxruntime
 from bootstrap import Separation, Tested, sizes, with_error
@@ -37,15 +38,16 @@ def accuracy(folder: Path, stem: str) -> list[float]:
 
 
 def measure(card: Any, folder: Path, results: list[Any]) -> dict[str, Any]:
-    """By hypothesis, network and region. Ratios are to the study's first network."""
+    """By hypothesis, network and region. In quantile bins there are also paired ratios to the study's first network."""
     found: dict[str, Any] = {}
     by_network = {(r.network, r.region, *r.signal.values()): r for r in results}
     for (network, region, mass, width), limit in by_network.items():
         methods = {name: getattr(limit, name) for name in ("binned", "unbinned")}
         numbers = {name: [fit.limit_fb, fit.limit_error_fb] for name, fit in methods.items() if fit}
+        numbers["normalised_fb"] = limit.binned.normalisation_fb
         found.setdefault(f"{mass} {width}", {}).setdefault(network, {})[region] = numbers
     references: dict[Any, Any] = {}
-    for output, plan in card.networks.items():
+    for output, plan in card.networks.items() if card.limits.binning == "quantiles" else ():
         background = Tested.of(folder, plan.region, card.backgrounds(plan.region), output)
         for hypothesis, samples in plan.signals:
             signal, (mass, width) = Tested.of(folder, plan.region, samples, output), hypothesis.values()

@@ -3,7 +3,6 @@
 python run_notebook.py NAME [CODE]     CODE replaces the first code cell
 """
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -16,7 +15,6 @@ if __name__ == "__main__":
     notebook = nbformat.read(FOLDER / f"{sys.argv[1]}.ipynb", 4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     cells[0].source = sys.argv[2] if sys.argv[2:] else cells[0].source
-    shutil.copytree(FOLDER / "data", "data")
     nbclient.execute(notebook, timeout=300)
     nbformat.write(notebook, "executed.ipynb")
     shown = [output.get("data", {}) for cell in cells for output in cell.outputs]

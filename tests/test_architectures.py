@@ -68,7 +68,7 @@ def test_it_learns_and_scores_in_the_processor_as_in_torch(name, demo_run, tmp_p
 def test_every_name_of_the_search_makes_a_plan(tmp_path):
     names = briki.load_card(demo_card(tmp_path)).setup.search.networks
     plans = briki.load_card(demo_card(tmp_path, networks=dict.fromkeys(names))).networks
-    assert list(plans) == list(names)
+    assert [plan.entry for plan in plans.values()] == list(names)
     assert {plan.settings.architecture for plan in plans.values()} == set(ARCHITECTURES)
 
 

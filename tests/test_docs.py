@@ -12,6 +12,7 @@ import yaml
 
 import briki
 from briki.analysis.cli import app
+from briki.analysis.demo import DATA as PACKAGED
 from briki.analysis.schema import schema_for
 from briki.analysis.searches import BUILT_IN
 from briki.processors.loading import SearchCode
@@ -69,7 +70,9 @@ def test_the_example_search_gives_a_limit(tmp_path):
 
 def test_the_tutorial_from_top_to_bottom(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(DEMO, "demo/samples")  # all that it needs of the demo, which has its own tests
+    shutil.copytree(
+        PACKAGED / "doubly-charged", "demo/samples"
+    )  # all that it needs of the demo, which has its own tests
     limits, figures, names = [], set(), {}
     for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
         if file := re.match(r"# ([\w.]+)(, in place of its last line)?\n", text):

@@ -5,10 +5,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import briki
-from samples import refusal
+from samples import demo_card, refusal
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("analysis", "condor", "models", "processors", "simulation")
@@ -77,6 +78,31 @@ def test_the_demo_runs_without_torch_and_explains_what_training_needs(tmp_path, 
     assert "will not be overwritten" in refusal(capsys, "demo", "-o", tmp_path)
 
 
-def test_the_demo_trains(tmp_path):
-    assert briki.demo(tmp_path, train=True).limits[0].auc > 0.75
-    assert [path.name for path in (tmp_path / "networks").iterdir()] == ["retrained.onnx"]
+def test_the_resonance_demo_beats_the_mass_alone(tmp_path):
+    network, mass = briki.demo(tmp_path, search="ttbar-resonance").limits
+    assert (network.network, mass.network) == ("pretrained", "m_tt alone")
+    assert network.auc > mass.auc + 0.05
+    assert network.binned.limit_fb < mass.binned.limit_fb
+    with pytest.raises(briki.BrikiError, match=r"ttbar: has no demo.*ttbar-resonance"):
+        briki.demo(tmp_path, search="ttbar")
+
+
+@pytest.mark.parametrize(("search", "auc"), [("doubly-charged", 0.75), ("ttbar-resonance", 0.6)])
+def test_the_demo_trains(search, auc, tmp_path):
+    assert briki.demo(tmp_path, search=search, train=True).limits[0].auc > auc
+    assert {path.name.partition("~")[0].removesuffix(".onnx") for path in (tmp_path / "networks").iterdir()} == {
+        "retrained"
+    }
+
+
+def test_the_pretrained_network_scores_other_files_at_once(tmp_path):
+    card = demo_card(tmp_path, objects={}, networks={"pretrained": None}, limits={"methods": "counting"})
+    assert briki.run(card, tmp_path / "out").limits[0].auc > 0.85
+    assert np.isfinite(
+        briki.load_events(tmp_path / "out", "same-sign", "four-tops").scores("pretrained_mass-400")
+    ).all()
+
+
+def test_a_users_file_called_pretrained_is_not_taken_for_unseen(tmp_path):
+    (plan,) = briki.load_card(demo_card(tmp_path, networks={"pretrained": {"file": "mine.onnx"}})).networks.values()
+    assert (plan.settings.unseen, plan.settings.condition) == (False, None)

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
@@ -11,6 +12,7 @@ from pydantic import Field
 from briki import processors as p
 
 _CHARGED = ["charged", "leptons"]
+_PRETRAINED = str(Path(__file__).with_name("doubly-charged.onnx"))
 
 
 class DoublyCharged(p.Search):
@@ -146,6 +148,7 @@ class DoublyCharged(p.Search):
         "mpnn": {"architecture": "mpnn", "features": "four-momenta+pairs", "background_events": 50},
         "set": {"architecture": "set", "learning_rate": 1e-3, "weight_decay": 0},
         "set-tracks": {"architecture": "set", "features": "tracks", "learning_rate": 1e-3, "weight_decay": 0},
+        "pretrained": {"file": _PRETRAINED, "condition": "mass", "unseen": True},
     }
     limits = {
         "published": [  # the recast of arXiv:2210.01826, as the paper's Fig. 7 shows it

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import awkward as ak
@@ -12,6 +13,7 @@ from briki import processors as p
 
 _HIGH_LEVEL = ["m_tt", "cos_theta_tl", "cos_theta_th", "phi_tl", "phi_th", "cos_theta_1", "cos_theta_2"]
 _UNORIENTED = ["met", "jet_b", "m_tt", "top_mass", "tau21", "tau32"]
+_PRETRAINED = str(Path(__file__).with_name("ttbar-resonance.onnx"))
 _DENSE = {
     "architecture": "dense",
     "one_per": ["mass", "width"],
@@ -249,6 +251,7 @@ class TtbarResonance(p.Search):
         "low-level": _DENSE | {"features": "low-level"},
         "all": _DENSE | {"features": "all"},
         "set": {"architecture": "set", "one_per": ["mass"], "learning_rate": 1e-3, "weight_decay": 0},
+        "pretrained": {"file": _PRETRAINED, "region": "boosted", "unseen": True},
     }
     limits = {
         "methods": ["cls", "binned", "unbinned"],

@@ -34,7 +34,7 @@ appendix:
   networks:
     cnn-kinematics: {folds: 5, patience: 2}
     dense-kinematics: {folds: 5, batch_size: 256, patience: 2}
-    cnn: {folds: 5, learning_rate: 0.002, patience: 2, epochs: 10}
+    cnn: {folds: 5, learning_rate: 0.002, patience: 3, epochs: 30}
     dense-four-momenta+pairs: {folds: 5, batch_size: 256, patience: 2}
     mpnn: {folds: 5, batch_size: 128, learning_rate: 0.003, patience: 3, epochs: 25}
 
@@ -74,3 +74,10 @@ loose:
   cuts: {b_jets: 2, other_jets: 2, jets: 6}
   networks:
     sides: *sides
+
+# Whether the images gain with more events.
+fewer:
+  <<: *study
+  without: *others
+  networks:
+    cnn: {folds: 5, learning_rate: 0.002, patience: 3, epochs: 30, training_share: 33%}

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from distributed import Security
 
+from briki.analysis.demo import DATA as DEMO
 from outcomes import assert_same
-from samples import demo_samples
 from sites import SITES, SOURCE, card_for, listens, running, wait_for
 
 pytestmark = pytest.mark.clusters
@@ -116,9 +116,7 @@ def test_what_workers_lack_is_said_before_the_run(facility, xrootd, served, netw
 
 
 def test_the_notebook_runs(facility, xrootd, served, tmp_path):
-    (served / "data/samples").mkdir()
-    for sample in demo_samples().values():
-        shutil.copy(sample["files"], served / "data/samples")
+    shutil.copytree(DEMO / "doubly-charged", served / "data/samples")
     script = REPOSITORY / "tests/run_notebook.py"
     with facility.worker(), facility.user(tmp_path, script, "coffea-casa", f"SAMPLES = '{xrootd}/samples'"):
         pass
