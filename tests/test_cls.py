@@ -81,7 +81,7 @@ def test_the_workspace_gives_the_same_limits_in_pyhf_and_loads_in_cabinetry(chan
     fit = cls_fit(channels, settings)
     assert fit.calculator == "asymptotic"
     spec = workspace(["one", "two"][: len(channels)], channels, settings, fit.limit_fb / 10)
-    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-2, strategy=1))  # rounding can upset a finer one
+    pyhf.set_backend("numpy", pyhf.optimize.minuit_optimizer(tolerance=1e-2, strategy=1))  # rounding upsets a finer one
     model, data = cabinetry.model_utils.model_and_data(spec)
     for place, fb in enumerate((fit.minus_2_fb, fit.minus_1_fb, fit.limit_fb, fit.plus_1_fb, fit.plus_2_fb)):
         expected = pyhf.infer.hypotest(fb / 10, data, model, return_expected_set=True)[1]
