@@ -18,6 +18,8 @@ import briki
 from briki.analysis.examples import TrainingSet
 from briki.analysis.select import open_events
 from briki.models.export import to_onnx
+from briki.models.job import Splits
+from briki.models.recipe import Recipe
 from briki.models.training import fit, tensors
 from briki.processors import scoring
 
@@ -41,24 +43,27 @@ def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[flo
     return min(times), scores
 
 
-def rows(_: Inputs) -> Iterator[Row]:
+def each_network() -> Iterator[tuple[str, Recipe, Splits]]:
+    """Each network's name, recipe and events. Torch gets one thread."""
     torch.set_num_threads(1)
     with TemporaryDirectory() as name:
         card = briki.load_card(small_card(Path(name), networks=NETWORKS))
         briki.select(card, name, workers=1)
         for network, plan in card.networks.items():
-            training = TrainingSet(card, open_events(card, Path(name)), plan).splits().training
-            few = replace(training, is_signal=np.arange(128) % 2 == 0, weights=np.ones(128))
-            model = fit(plan.recipes[0].model_copy(update={"epochs": 1, "batch_size": 16}), few, few)[0].eval()
-            size = scoring.batch_size(training.inputs)
-            events = np.arange(max(size, 128 if network == "capsnet" else 1024)) % len(training.weights)
-            batches = [tensors(training, batch) for batch in events.reshape(-1, size)]
-            session = scoring.session_of(to_onnx(model, few, {}))
-            theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
-            ours, found = _best(
-                lambda batch, s=session: s.run(None, {k: v.numpy() for k, v in batch.items()})[0], batches
-            )
-            measured = (
-                f"{theirs / ours:.1f} ×, within {abs(found - expected).max():.0e}; {len(events) / ours:,.0f} events/s"
-            )
-            yield Row(f"scoring, `{network}`", "torch eager", "2, within 1e-4", measured)
+            yield network, plan.recipes[0], TrainingSet(card, open_events(card, Path(name)), plan).splits()
+
+
+def rows(_: Inputs) -> Iterator[Row]:
+    for network, recipe, (training, _validation, _test) in each_network():
+        few = replace(training, is_signal=np.arange(128) % 2 == 0, weights=np.ones(128))
+        model = fit(recipe.model_copy(update={"epochs": 1, "batch_size": 16}), few, few)[0].eval()
+        size = scoring.batch_size(training.inputs)
+        events = np.arange(max(size, 128 if network == "capsnet" else 1024)) % len(training.weights)
+        batches = [tensors(training, batch) for batch in events.reshape(-1, size)]
+        session = scoring.session_of(to_onnx(model, few, {}))
+        theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
+        ours, found = _best(lambda batch, s=session: s.run(None, {k: v.numpy() for k, v in batch.items()})[0], batches)
+        measured = (
+            f"{theirs / ours:.1f} ×, within {abs(found - expected).max():.0e}; {len(events) / ours:,.0f} events/s"
+        )
+        yield Row(f"scoring, `{network}`", "torch eager", "2, within 1e-4", measured)

@@ -12,12 +12,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from inputs import Inputs, small_card
-from scoring import NETWORKS
+from inputs import Inputs
+from scoring import each_network
 from timing import Row
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -66,20 +65,13 @@ def seconds_to_one_loss(recipe: Recipe, training: Examples, validation: Examples
 
 
 def rows(_: Inputs) -> Iterator[Row]:
-    torch.set_num_threads(1)
-    with TemporaryDirectory() as name:
-        card = briki.load_card(small_card(Path(name), networks=NETWORKS))
-        briki.select(card, name, workers=1)
-        for network, plan in card.networks.items():
-            splits = TrainingSet(card, open_events(card, Path(name)), plan).splits()[:2]
-            slow = network == "capsnet"
-            changes = {"patience": 2 * PATIENCE, "epochs": 2 if slow else 30}
-            recipes = [plan.recipes[0].model_copy(update=changes | {"seed": n}) for n in range(1 if slow else SEEDS)]
-            theirs, ours = np.transpose([seconds_to_one_loss(recipe, *splits) for recipe in recipes])
-            each = ", ".join(f"{ratio:.1f}" for ratio in theirs / ours)
-            yield Row(
-                f"training, `{network}`", "a plain loop", "3", f"{theirs.sum() / ours.sum():.1f} × (by seed {each})"
-            )
+    for network, preset, splits in each_network():
+        slow = network == "capsnet"
+        changes = {"patience": 2 * PATIENCE, "epochs": 2 if slow else 30}
+        recipes = [preset.model_copy(update=changes | {"seed": n}) for n in range(1 if slow else SEEDS)]
+        theirs, ours = np.transpose([seconds_to_one_loss(recipe, *splits[:2]) for recipe in recipes])
+        each = ", ".join(f"{ratio:.1f}" for ratio in theirs / ours)
+        yield Row(f"training, `{network}`", "a plain loop", "3", f"{theirs.sum() / ours.sum():.1f} × (by seed {each})")
 
 
 def memory(card: Card, events: Store) -> None:
