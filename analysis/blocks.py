@@ -12,8 +12,6 @@ from briki.processors.variations import Fraction, Variation
 from briki.settings import Settings
 from briki.units import CrossSection, Luminosity, gev, share
 
-Hypothesis = dict[str, int | float | str]
-
 # The names that the CLs fit gives to parameters of its own.
 RESERVED_NAMES = STRENGTH, SIGNAL_NOISE = "mu", "signal statistics"
 

@@ -7,8 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from briki.analysis.blocks import RESERVED_NAMES, Hypothesis, LimitSettings, Sample, Systematic, WrittenCard
-from briki.analysis.plans import Plan, Signals, locate, plan_entry, read_code
+from briki.analysis.blocks import RESERVED_NAMES, LimitSettings, Sample, Systematic, WrittenCard
+from briki.analysis.names import locate
+from briki.analysis.plans import Plan, Signals, plan_entry, read_code
+from briki.analysis.results import Hypothesis
 from briki.analysis.searches import BUILT_IN
 from briki.document import Document
 from briki.errors import BrikiError, nearest
@@ -21,6 +23,7 @@ class Card:
     """A validated card. The luminosity is in 1/fb."""
 
     path: Path
+    text: str
     search: str
     setup: Setup
     regions: dict[str, Region]
@@ -32,7 +35,7 @@ class Card:
 
     def locate(self, path: str) -> Path:
         """A path written in the card."""
-        return locate(self.path, path)
+        return locate(self.path.parent, path)
 
     def regions_of(self, sample: str) -> list[str]:
         """The regions in which a sample counts."""
@@ -204,7 +207,16 @@ def load_card(card: str | Path | Card) -> Card:
         isolation_chosen=bool(written.objects.get("isolation")),
     )
     loaded = Card(
-        document.path, written.search, setup, regions, written.luminosity, samples, {}, limits, written.systematics
+        document.path,
+        document.text,
+        written.search,
+        setup,
+        regions,
+        written.luminosity,
+        samples,
+        {},
+        limits,
+        written.systematics,
     )
     _check_systematics(document, loaded, written)
     return replace(loaded, networks={} if written.networks is None else _networks(document, loaded, written.networks))

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from briki.analysis.blocks import Hypothesis
 from briki.analysis.card import Card
 from briki.analysis.events import Events, require_unrepeated
 from briki.analysis.plans import Signals
+from briki.analysis.results import Hypothesis
 from briki.analysis.scored import Channel, Samples, Scored
 from briki.analysis.store import Store
 from briki.processors import hashing

@@ -82,8 +82,13 @@ def run(
     n_minus_one: NMinusOne = False,
 ) -> None:
     """Run every stage that is out of date."""
+    from briki.analysis.finished import is_up_to_date
+    from briki.analysis.results import stored_outcome
     from briki.analysis.terminal import print_outcome
 
+    if is_up_to_date(card, Path(output), n_minus_one):
+        print_outcome(stored_outcome(Path(output).expanduser()))
+        return
     print_outcome(
         briki.run(
             card,

@@ -1,7 +1,6 @@
 """The expected 95% CLs limit from a HistFactory fit to the shape of a score, and its workspace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,29 +9,12 @@ import scipy
 from briki.analysis.blocks import SIGNAL_NOISE, STRENGTH, LimitSettings
 from briki.analysis.fits import merged_cuts
 from briki.analysis.likelihood import Experiments, Model
+from briki.analysis.results import Cls
 from briki.analysis.scored import Background, Channel, Samples, merged, open_ended, quantiles, summed
 
 LEVEL = 0.05
 SIGMAS = np.array([-2, -1, 0, 1, 2])
 _ASYMPTOTIC_FROM = 10  # expected background events in every bin
-
-
-@dataclass(frozen=True)
-class Cls:
-    """The median expected limit, with the limits of experiments at −2σ, −1σ, +1σ and +2σ. None if no signal is left.
-
-    `calculator` is "asymptotic" or "pseudo-experiments". `workspace` is a path within the output folder.
-    """
-
-    limit_fb: float | None
-    minus_2_fb: float | None = None
-    minus_1_fb: float | None = None
-    plus_1_fb: float | None = None
-    plus_2_fb: float | None = None
-    limit_spread_fb: float | None = None
-    calculator: str | None = None
-    edges: tuple[list[float], ...] = ()
-    workspace: str | None = None
 
 
 class Templates(NamedTuple):

@@ -1,10 +1,10 @@
 """A counting limit: a cut on the score that leaves a fixed background, where the simulation supports it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
+from briki.analysis.results import Counting
 from briki.analysis.scored import Background, Channel, Samples, require_supported, summed
 from briki.analysis.significance import (
     Z_DISCOVERY,
@@ -13,31 +13,6 @@ from briki.analysis.significance import (
     exclusion_significance,
     required_signal,
 )
-
-
-@dataclass(frozen=True)
-class Counting:
-    """Yields from test events with the simulation's statistical errors, and the cross sections they reach.
-
-    A spread is the standard deviation over repeated trainings.
-    """
-
-    score_cut: float
-    background_target: float | None
-    signal_before_cut: float
-    background_before_cut: float
-    signal_yield: float
-    signal_error: float
-    background_yield: float
-    background_error: float
-    exclusion_fb: float | None
-    exclusion_error_fb: float | None
-    discovery_fb: float | None
-    discovery_error_fb: float | None
-    backgrounds_without_survivors: list[str]
-    notes: list[str]
-    exclusion_spread_fb: float | None = None
-    discovery_spread_fb: float | None = None
 
 
 def choose_cut(validation: Samples, test: Samples, target: float) -> tuple[float, list[str]]:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from briki.analysis.blocks import Hypothesis
+from briki.analysis.results import Hypothesis
 
 if TYPE_CHECKING:
-    from briki.analysis.limits import Limit
+    from briki.analysis.results import Limit
 
 # Each kind of limit: the method that gives it, and its name there.
 QUANTITIES = {

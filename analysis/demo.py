@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from briki.analysis.run import Outcome, run
+from briki.analysis.results import Outcome
+from briki.analysis.run import run
 from briki.analysis.searches import BUILT_IN
 from briki.analysis.train import require_torch
 from briki.atomic import owning, replacing

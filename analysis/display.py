@@ -12,10 +12,9 @@ from briki.errors import BrikiError
 
 if TYPE_CHECKING:
     from briki.analysis.card import Card
-    from briki.analysis.limits import Limit
     from briki.analysis.report.page import Section
+    from briki.analysis.results import Cutflow, Limit
     from briki.analysis.store import Store
-    from briki.analysis.summary import Cutflow
 
 
 def as_html(sections: Iterable[Section]) -> str:

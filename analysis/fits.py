@@ -1,13 +1,13 @@
 """Expected 95% limits from the shape of a score, in one region or several (arXiv:1906.02810, section 3.4)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from briki.analysis.blocks import LimitSettings
+from briki.analysis.results import BinnedFit, Fit
 from briki.analysis.scored import (
     MAX_RELATIVE_ERROR,
     Background,
@@ -23,27 +23,6 @@ from briki.analysis.scored import (
 CHI2_95 = 3.84
 _GRID = 400
 _TINY = 1e-7  # the nearest that a single-precision score comes to 1
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A limit, the simulation's statistical error on it, and its spread over repeated trainings.
-
-    It is None if no signal is left.
-    """
-
-    limit_fb: float | None
-    limit_error_fb: float | None
-    limit_spread_fb: float | None = None
-
-
-@dataclass(frozen=True)
-class BinnedFit(Fit):
-    """The same under both readings of the background error, and each region's bin edges."""
-
-    per_bin_fb: float | None = None
-    normalisation_fb: float | None = None
-    edges: tuple[list[float], ...] = ()
 
 
 class Bins(NamedTuple):

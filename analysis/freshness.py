@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +11,11 @@ from briki.analysis.inputs import find_files
 from briki.analysis.store import INDEX, Index, SampleRecord, Store
 from briki.condor.shipment import code_version
 from briki.errors import MissingInputError, OutOfDateError
+from briki.fingerprints import fingerprint
 from briki.processors.selection import SearchProcessor
 from briki.urls import public
 
 Outputs = Mapping[str, list[str]]
-
-
-def fingerprint(content: Any) -> str:
-    """A hash of bytes, or of anything that JSON can hold."""
-    data = content if isinstance(content, bytes) else json.dumps(content, sort_keys=True).encode()
-    return sha256(data).hexdigest()[:32]
 
 
 def differences(recorded: Mapping[str, Any], current: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from briki.analysis.discovery import Found, find_samples
-from briki.analysis.plans import locate
+from briki.analysis.names import locate
 from briki.analysis.schema import schema_for
 from briki.analysis.searches import BUILT_IN
 from briki.atomic import replacing
@@ -197,7 +197,7 @@ def _search_code(card: Path, search: str) -> tuple[SearchCode, bool]:
         raise BrikiError(
             f"search: {search!r} is not known. {nearest(search, BUILT_IN)} Name a new one as {NEW_SEARCH}."
         )
-    path = locate(card, file)
+    path = locate(card.parent, file)
     if not os.path.lexists(path):
         return SearchCode(str(path), name, _SEARCH.replace("NAME", name)), True
     try:

@@ -1,6 +1,5 @@
 """Finding a sample's files, with what shows whether each has changed."""
 
-import glob
 import hashlib
 import os
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from briki.analysis.card import Card
+from briki.analysis.names import locate, matches
 from briki.errors import BrikiError, MissingInputError
 from briki.processors import tasks
 from briki.processors.reader.remote import concurrently
@@ -20,18 +20,15 @@ _FILES_TRIED = 20
 
 
 def _local(folder: Path, where: str, pattern: str, lenient: bool) -> list[Input]:
-    path = Path(pattern).expanduser() if pattern.startswith("~/") else folder / pattern
-    relative = os.path.relpath(path, folder) if pattern.startswith("~/") else pattern
-    if path.is_dir():
+    if (path := locate(folder, pattern)).is_dir():
         raise BrikiError(f"{where}: {path} is a folder. Name its files, as in '{Path(pattern) / '*.root'}'.")
-    is_glob = bool(set(pattern) & set("*?["))
-    names = [relative] if path.exists() else sorted(glob.glob(relative, root_dir=folder, recursive=True))  # noqa: PTH207
+    is_glob, names = bool(set(pattern) & set("*?[")), matches(folder, pattern)
     if not names and (is_glob or not lenient):
         origin = "the working folder" if where == "files" else "the card"
         cause = "matches no file" if is_glob else "does not exist"
         raise MissingInputError(f"{where}: {path} {cause}. Check the path, which is relative to {origin}.")
     found, base = [], str(folder)
-    for name in names or [relative]:
+    for name in names or [os.path.relpath(path, folder) if pattern.startswith("~/") else pattern]:
         file = os.path.join(base, name)  # noqa: PTH118, since a Path for each of many files is slow
         try:
             status = os.stat(file)  # noqa: PTH116

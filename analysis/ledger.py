@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -10,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.compute as pc
+from deflate import crc32
 
-from briki.analysis.freshness import fingerprint
 from briki.analysis.store import PIECES, part_folder, part_identity, read_part
+from briki.fingerprints import fingerprint
 from briki.processors.pieces import SUFFIX, Covered, Piece, encode, read_piece, read_tally
 from briki.processors.tally import Tally
 from briki.processors.tasks import END, Input, Span
@@ -38,7 +38,7 @@ class Found(NamedTuple):
     def is_whole(self) -> bool:
         """Whether every part is there, unchanged."""
         try:
-            return all(zlib.crc32(self.parts[key].read_bytes()) == p.checksum for key, p in self.piece.parts.items())
+            return all(crc32(self.parts[key].read_bytes()) == p.checksum for key, p in self.piece.parts.items())
         except OSError:
             return False
 

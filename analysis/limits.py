@@ -1,51 +1,29 @@
 """The fourth stage: scores to expected limits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from briki.analysis.blocks import Hypothesis
 from briki.analysis.card import Card, load_card
 from briki.analysis.channels import Discriminant, discriminants
-from briki.analysis.cls import Cls, cls_fit, workspace
-from briki.analysis.counting import Counting, count
+from briki.analysis.cls import cls_fit, workspace
+from briki.analysis.counting import count
 from briki.analysis.crossings import crossings
 from briki.analysis.display import ShownLimits
-from briki.analysis.fits import BinnedFit, Fit, binned_fit, unbinned_fit
+from briki.analysis.fits import binned_fit, unbinned_fit
 from briki.analysis.names import safe_name
+from briki.analysis.results import RESULTS_FORMAT, BinnedFit, Cls, Counting, Fit, Hypothesis, Limit
 from briki.analysis.score import open_scores
 from briki.analysis.scored import Channel, roc_curve
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
-from briki.analysis.summary import RESULTS_FORMAT
 from briki.atomic import owning, write_json
 from briki.mirror import accepting_urls
 
 Result = TypeVar("Result", Counting, Cls, BinnedFit, Fit)
-
-
-@dataclass(frozen=True)
-class Limit:
-    """The reach of one of the card's `networks`, of its baseline or of a plain count, for one hypothesis.
-
-    `region` is one region, or several joined by +. `cross_section_fb` is the sum over the hypothesis's samples.
-    """
-
-    signal: Hypothesis
-    network: str
-    region: str
-    cross_section_fb: float
-    trainings: int
-    scenario: str | None = None
-    auc: float | None = None
-    auc_spread: float | None = None
-    cls: Cls | None = None
-    counting: Counting | None = None
-    binned: BinnedFit | None = None
-    unbinned: Fit | None = None
 
 
 def _over_repeats(results: Sequence[Result]) -> Result:

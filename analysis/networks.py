@@ -15,7 +15,8 @@ from briki.analysis.select import open_events
 from briki.errors import BrikiError, OutOfDateError
 from briki.processors.foreign import Foreign
 from briki.processors.images import image_shape
-from briki.processors.reader.schema import read_events
+from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.rows import Rows
 from briki.processors.scoring import Network
 from briki.processors.selection import SelectProcessor
 
@@ -39,9 +40,8 @@ def network_paths(card: Card, output: Path, name: str) -> list[Path]:
 
 def columns_from_files(card: Card, region: str) -> dict[str, Any]:
     """A region's features and image, found by running it on no events."""
-    nothing = read_events(first_readable(card, card.samples_in(region)[0]).path, 0, 0)
-    (tally,) = SelectProcessor(card.setup, [region]).process(nothing).values()
-    return tally.outputs[region].columns
+    nothing = Rows.of([(DelphesFile(first_readable(card, card.samples_in(region)[0]).path), 0, 0)])
+    return SelectProcessor(card.setup, [region]).tally(nothing).outputs[region].columns
 
 
 def _foreign(card: Card, output: Path, plan: Plan) -> Foreign | None:

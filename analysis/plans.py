@@ -5,10 +5,11 @@ import tokenize
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-from briki.analysis.blocks import Hypothesis, NetworkSettings
+from briki.analysis.blocks import NetworkSettings
+from briki.analysis.names import locate
+from briki.analysis.results import Hypothesis
 from briki.document import Document
 from briki.models.recipe import BUILT_IN, MOST_KINDS, Recipe
 from briki.processors import user_code
@@ -50,15 +51,10 @@ class Plan:
     code: ModuleCode | None = None
 
 
-def locate(card: Path, path: str) -> Path:
-    """A path written in the card."""
-    return card.absolute().parent / (Path(path).expanduser() if path.startswith("~/") else path)
-
-
 def read_code(document: Document, keys: list[str], given: str) -> tuple[str, str, str]:
     """The path, class name and text for the FILE.py:CLASS that the card has at `keys`."""
     file, _, name = given.rpartition(":")
-    path = locate(document.path, file)
+    path = locate(document.path.parent, file)
     try:
         with tokenize.open(path) as stream:
             return str(path), name, stream.read()

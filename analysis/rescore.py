@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from briki.analysis.card import Card
-from briki.analysis.freshness import Outputs, fingerprint, new_index
+from briki.analysis.freshness import Outputs, new_index
 from briki.analysis.ledger import link
 from briki.analysis.store import (
     OutputRecord,
@@ -24,6 +24,7 @@ from briki.atomic import replacing
 from briki.condor import Pool, available_cores
 from briki.delivery import Delivery
 from briki.errors import BrikiError
+from briki.fingerprints import fingerprint
 from briki.processors.batches import input_columns
 from briki.processors.pieces import encode
 from briki.processors.scoring import Network

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import TypeAdapter
-
 from briki.analysis.card import Card, load_card
-from briki.analysis.display import ShownCutflow, ShownLimits, ShownReport, outcome_html
-from briki.analysis.finished import is_finished, mark_finished
+from briki.analysis.display import ShownCutflow, ShownLimits, ShownReport
+from briki.analysis.finished import Sources, is_finished, mark_finished
 from briki.analysis.freshness import content_fingerprint, is_current
-from briki.analysis.limits import Limit, limits
+from briki.analysis.limits import limits
 from briki.analysis.n_minus_one import fill_n_minus_one, require_n_minus_one
 from briki.analysis.networks import load_network, network_paths, require_compatible
+from briki.analysis.results import Outcome, stored_outcome
 from briki.analysis.scan import Resources
 from briki.analysis.score import open_scores, score, scored_outputs
 from briki.analysis.select import open_events, select, selected_outputs
 from briki.analysis.store import Store
-from briki.analysis.summary import Cutflow, cutflow_of, publish
+from briki.analysis.summary import publish
 from briki.analysis.train import require_torch, train
 from briki.atomic import owning
 from briki.condor import Cluster, Pool
@@ -29,18 +26,6 @@ from briki.mirror import accepting_urls
 
 if TYPE_CHECKING:
     from distributed import Client
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a run found, and the page that shows it."""
-
-    cutflow: Cutflow
-    limits: list[Limit]
-    report: Path
-
-    def _repr_html_(self) -> str:
-        return outcome_html(self.cutflow, self.limits, self.report)
 
 
 def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
@@ -58,7 +43,7 @@ def _current_scores(card: Card, output: Path, events: Store) -> Store | None:
     return scores
 
 
-def _after_selection(card: Card, output: Path, events: Store, pool: Pool) -> list[Limit]:
+def _after_selection(card: Card, output: Path, events: Store, pool: Pool) -> None:
     from briki.analysis.report import report  # matplotlib is slow to import
 
     if card.networks:
@@ -74,7 +59,6 @@ def _after_selection(card: Card, output: Path, events: Store, pool: Pool) -> lis
         report(card, output)  # with the cause in place of the limits, and of any earlier card's
         raise
     report(card, output, results)
-    return results
 
 
 @accepting_urls
@@ -93,7 +77,8 @@ def run(
 
     The ROOT files are read at most once, and not at all if only cross sections or the luminosity changed.
     """
-    card, output = load_card(card), Path(output).expanduser()
+    given, card, output = card, load_card(card), Path(output).expanduser()
+    sources = None if given is card else Sources.of(card)  # a Card may have been changed since it was loaded
     card.require_hypotheses()
     if n_minus_one:
         require_n_minus_one(card)
@@ -108,12 +93,10 @@ def run(
         if n_minus_one:
             fill_n_minus_one(card, output, Resources(pool, task_size, skip_bad_files))
         events = open_events(card, output)
-        if is_finished(card, output):
-            stored = json.loads((output / "limits.json").read_bytes())["results"]
-            results: list[Limit] = ShownLimits(TypeAdapter(list[Limit]).validate_python(stored), card)
-        else:
-            results = _after_selection(card, output, events, pool)
-            mark_finished(card, output)
-        return Outcome(
-            ShownCutflow(cutflow_of(card, events), card, events), results, ShownReport(output / "report.html")
-        )
+        if not is_finished(card, output):
+            _after_selection(card, output, events, pool)
+        whole = not any(record.left_out for record in events.index.samples.values())  # the others are tried again
+        mark_finished(card, output, sources if whole else None, n_minus_one)
+        found = stored_outcome(output)
+    cutflow, results = ShownCutflow(found.cutflow, card, events), ShownLimits(found.limits, card)
+    return Outcome(cutflow, results, ShownReport(found.report))

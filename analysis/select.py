@@ -9,9 +9,10 @@ from briki.analysis.card import Card, load_card
 from briki.analysis.display import ShownCutflow
 from briki.analysis.freshness import Outputs, open_matching
 from briki.analysis.n_minus_one import fill_n_minus_one, require_n_minus_one
+from briki.analysis.results import Cutflow
 from briki.analysis.scan import Resources, scan
 from briki.analysis.store import Store
-from briki.analysis.summary import Cutflow, publish
+from briki.analysis.summary import publish
 from briki.atomic import owning
 from briki.condor import Cluster, Pool
 from briki.mirror import accepting_urls

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import hist
 import numpy as np
@@ -15,6 +14,7 @@ from briki.analysis.card import Card
 from briki.analysis.histograms import distributions
 from briki.analysis.n_minus_one import open_n_minus_one
 from briki.analysis.names import safe_name
+from briki.analysis.results import RESULTS_FORMAT, Cutflow
 from briki.analysis.store import STORE_FORMAT, Store
 from briki.atomic import replacing, write_json
 from briki.processors.features import BINS, histogram
@@ -22,10 +22,7 @@ from briki.processors.hashing import Split, share
 from briki.processors.scoring import NETWORK_FORMAT
 from briki.processors.table import WEIGHT
 
-RESULTS_FORMAT = 1
 _LIBRARIES = ("awkward", "coffea", "numba", "numpy", "onnxruntime", "uproot")
-
-Cutflow = dict[str, dict[str, list[dict[str, Any]]]]
 
 
 def cutflow_of(card: Card, events: Store) -> Cutflow:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from briki.analysis.crossings import Reach, crossings
 
 if TYPE_CHECKING:
-    from briki.analysis.cls import Cls
-    from briki.analysis.limits import Limit
+    from briki.analysis.results import Cls, Limit
 
 
 class TextTable(NamedTuple):

@@ -11,9 +11,7 @@ from rich.table import Table
 from briki.analysis.tables import TextTable, cutflow_table, limit_notes, limit_tables
 
 if TYPE_CHECKING:
-    from briki.analysis.limits import Limit
-    from briki.analysis.run import Outcome
-    from briki.analysis.summary import Cutflow
+    from briki.analysis.results import Cutflow, Limit, Outcome
 
 _SAMPLES_SIDE_BY_SIDE = 3
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from briki import __version__
 from briki.analysis.card import Card, load_card
 from briki.analysis.examples import TrainingSet, sample_groups
-from briki.analysis.freshness import content_fingerprint, fingerprint
+from briki.analysis.freshness import content_fingerprint
 from briki.analysis.names import safe_name
 from briki.analysis.networks import network_paths, training_paths
 from briki.analysis.plans import Plan
@@ -24,6 +24,7 @@ from briki.analysis.store import Store
 from briki.atomic import owning, replacing, write_json
 from briki.condor import Cluster, Pool, available_cores
 from briki.errors import BrikiError
+from briki.fingerprints import fingerprint
 from briki.mirror import accepting_urls
 from briki.models.job import Job, Trained, run_job
 from briki.models.recipe import Recipe

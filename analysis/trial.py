@@ -8,7 +8,6 @@ from briki.analysis.card import Card
 from briki.errors import BrikiError
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.rows import Rows, TooManyRowsError
-from briki.processors.reader.schema import nano_events
 from briki.processors.selection import SelectProcessor
 from briki.processors.tally import Tally
 from briki.processors.tasks import LEAF_BUDGET
@@ -41,9 +40,7 @@ def _run(card: Card, sample: str, regions: list[str], files: Sequence[DelphesFil
     while True:
         rows, start = _batch(files, events), time.process_time()
         try:
-            (tally,) = (
-                SelectProcessor(card.setup_for(sample), regions).process(nano_events(rows, {"dataset": ""})).values()
-            )
+            tally = SelectProcessor(card.setup_for(sample), regions).tally(rows)
         except TooManyRowsError as error:
             events = max(1, int(len(rows) / (1.5 * error.excess)))
         except BrikiError as error:

@@ -1,15 +1,14 @@
 """A search together with the card's settings for it, in a form that reaches any worker."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from hashlib import sha256
 from importlib import import_module
 from typing import Any
 
 from briki.errors import BrikiError, nearest
+from briki.fingerprints import fingerprint
 from briki.processors import user_code
 from briki.processors.definitions import Objects
 from briki.processors.reader.rows import TooManyRowsError
@@ -39,8 +38,7 @@ class SearchCode:
     def fingerprint(self) -> str:
         """A hash that changes with the class's name or any of the user's text, but not with where that lies."""
         neighbours = sorted((module.name, module.text) for module in self.modules[1:] if module.text)
-        content = [self.name, self.origin if self.source is None else self.source, neighbours]
-        return sha256(json.dumps(content).encode()).hexdigest()[:32]
+        return fingerprint([self.name, self.origin if self.source is None else self.source, neighbours])
 
     def load(self) -> type[Search]:
         """The class."""

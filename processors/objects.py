@@ -1,6 +1,7 @@
 """Choosing, ordering and relating objects. Results stay lazy: only the fields that are used get read."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import awkward as ak
@@ -9,6 +10,7 @@ import vector
 from numba import njit
 
 from briki.processors import lazy
+from briki.processors.definitions import Acceptance
 from briki.processors.lazy import Field, Flat
 from briki.processors.vectors import POLAR
 
@@ -58,17 +60,15 @@ def pick(objects: ak.Array, mask: ak.Array) -> ak.Array:
     return lazy.lists(offsets, flat.fields(index), flat.name)
 
 
+def _inside(pt: np.ndarray, eta: np.ndarray, least_pt: float, most_eta: float) -> np.ndarray:
+    return (pt > least_pt) & (np.abs(eta) < most_eta)
+
+
 def within(objects: ak.Array, pt: float, eta: float) -> ak.Array:
     """The objects with more than `pt` GeV and less than `eta` in |η|."""
     flat = Flat.of(objects)
-    offsets, index = _kept(flat.offsets, (flat.values("pt") > pt) & (np.abs(flat.values("eta")) < eta))
+    offsets, index = _kept(flat.offsets, _inside(flat.values("pt"), flat.values("eta"), pt, eta))
     return lazy.lists(offsets, flat.fields(index), flat.name)
-
-
-def with_fields(objects: ak.Array, **fields: Field) -> ak.Array:
-    """`objects` with more fields, each made on first use. `ak.with_field` would read every leaf."""
-    flat = Flat.of(objects)
-    return lazy.lists(flat.offsets, flat.fields() | fields, flat.name)
 
 
 def scaled(objects: ak.Array, factor: float) -> ak.Array:
@@ -80,20 +80,21 @@ def scaled(objects: ak.Array, factor: float) -> ak.Array:
     def times(name: str) -> Field:
         return Field(lambda: factor * flat.values(name).astype(float), float)
 
-    return with_fields(objects, pt=times("pt"), mass=times("mass"))
+    return lazy.lists(flat.offsets, flat.fields() | {"pt": times("pt"), "mass": times("mass")}, flat.name)
 
 
 @njit(cache=True)
-def _falling(offsets: np.ndarray, pt: np.ndarray) -> np.ndarray:
-    """For each event, the places in `pt` of its objects from every row of `offsets`, by falling pT."""
-    order = np.empty(len(pt), np.int64)
+def _falling(offsets: np.ndarray, pt: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each event starts, and the places of its `kept` objects from every row of `offsets`, by falling pT."""
+    starts, order = np.zeros(offsets.shape[1], np.int64), np.empty(len(pt) + 1, np.int64)
     filled = 0
-    for event in range(offsets.shape[1] - 1):
+    for event in range(len(starts) - 1):
         first = filled
-        for source in range(offsets.shape[0]):
+        for source in range(len(offsets)):
             for item in range(offsets[source, event], offsets[source, event + 1]):
                 order[filled] = item
-                filled += 1
+                filled += kept[item]
+        starts[event + 1] = filled
         for i in range(first + 1, filled):
             if pt[order[i]] > pt[order[i - 1]]:
                 if filled - first == 2:
@@ -102,20 +103,22 @@ def _falling(offsets: np.ndarray, pt: np.ndarray) -> np.ndarray:
                     items = order[first:filled].copy()
                     order[first:filled] = items[np.argsort(-pt[items], kind="mergesort")]
                 break
-    return order
+    return starts, order[:filled]
 
 
-def by_falling_pt(*collections: ak.Array) -> ak.Array:
-    """The objects of all `collections` together, hardest first, with the fields that they share."""
+def accepted(collections: Sequence[ak.Array], acceptance: Acceptance | None, **more: Field) -> ak.Array:
+    """`by_falling_pt` of the objects `within` an acceptance, with `more` fields. One array is cheaper than three."""
     parts = [Flat.gathered(objects) for objects in collections]
 
     def joined(name: str) -> np.ndarray:
-        return np.concatenate([part.values(name) for part in parts])
+        return np.concatenate([part.values(name) for part in parts]) if parts[1:] else parts[0].values(name)
 
-    order = _falling(Flat.stacked_offsets(parts), joined("pt"))
+    pt = joined("pt")
+    kept = _inside(pt, joined("eta"), acceptance.pt, acceptance.eta) if acceptance else np.ones(len(pt), bool)
+    offsets, order = _falling(Flat.stacked_offsets(parts), pt, kept)
 
     def ordered(name: str, dtype: Any, shape: tuple[int, ...] = ()) -> Field:
-        return Field(lambda: joined(name).astype(dtype, copy=False).take(order, axis=0), dtype, shape)
+        return Field(lambda: joined(name).take(order, axis=0).astype(dtype, copy=False), dtype, shape)
 
     shared = set.intersection(*(set(objects.fields) for objects in collections))
     fields = {
@@ -124,21 +127,32 @@ def by_falling_pt(*collections: ak.Array) -> ak.Array:
     if not set(POLAR) <= shared:
         fields = {name: field for name, field in fields.items() if name not in _CARTESIAN}
         fields |= {name: ordered(name, float) for name in POLAR}
-    name = "PtEtaPhiMCandidate" if "charge" in shared else "PtEtaPhiMLorentzVector"
-    return lazy.lists(np.sum([part.offsets for part in parts], axis=0), fields, name)
+    fields |= more
+    return lazy.lists(offsets, fields, "PtEtaPhiMCandidate" if "charge" in fields else "PtEtaPhiMLorentzVector")
+
+
+def by_falling_pt(*collections: ak.Array) -> ak.Array:
+    """The objects of all `collections` together, hardest first, with the fields that they share."""
+    return accepted(collections, None)
+
+
+def _leading(objects: ak.Array, count: int) -> tuple[Flat, np.ndarray]:
+    flat = Flat.of(objects)
+    if (flat.offsets[1:] - flat.offsets[:-1] < count).any():
+        raise ValueError(f"an event has fewer than {count} of these objects, so cut on their number first")
+    return flat, flat.offsets[:-1, None] + np.arange(count)
 
 
 def leading(objects: ak.Array, count: int, field: str) -> np.ndarray:
     """One field of the first `count` objects, as events × `count`. Every event must have that many."""
-    flat = Flat.of(objects)
-    if (flat.offsets[1:] - flat.offsets[:-1] < count).any():
-        raise ValueError(f"an event has fewer than {count} of these objects, so cut on their number first")
-    return flat.values(field)[flat.offsets[:-1, None] + np.arange(count)]
+    flat, places = _leading(objects, count)
+    return flat.values(field)[places]
 
 
 def leading_momenta(objects: ak.Array, count: int) -> Any:
     """The four-momenta of the first `count` objects: a double-precision `vector` array of events × `count`."""
-    return vector.array({name: leading(objects, count, name).astype(float) for name in ("pt", "eta", "phi", "mass")})
+    flat, places = _leading(objects, count)
+    return vector.array({name: flat.values(name)[places].astype(float) for name in POLAR})
 
 
 @njit(cache=True)

@@ -13,6 +13,7 @@ import msgpack
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from deflate import crc32
 
 from briki.processors.tally import Output, Tally
 
@@ -47,11 +48,17 @@ class Piece:
     parts: dict[str, Part]
 
 
+def _required(field: pa.Field) -> pa.Field:
+    """A field that has no missing values, which spares Parquet a third of its work."""
+    is_list = pa.types.is_large_list(field.type)
+    return pa.field(field.name, pa.large_list(_required(field.type.value_field)) if is_list else field.type, False)
+
+
 def encode(table: pa.Table) -> bytes:
     """A table as a Parquet file with checksums. Floating-point columns hardly compress, so none is tried."""
     sink = pa.BufferOutputStream()
     pq.write_table(
-        table,
+        table.cast(pa.schema(map(_required, table.schema))),
         sink,
         compression="none",
         use_dictionary=["file"],
@@ -81,15 +88,15 @@ def files_of(key: str, covered: Sequence[Covered], tally: Tally) -> dict[str, by
         if len(table := pa.concat_tables(content.tables)):
             file = f"{name}.{number}.parquet"
             files[file] = encode(table.unify_dictionaries())
-            parts[output] = Part(file, zlib.crc32(files[file]))
+            parts[output] = Part(file, crc32(files[file]))
     sums = replace(tally, files={}, outputs={key: replace(output, tables=[]) for key, output in tally.outputs.items()})
     packed = zlib.compress(msgpack.packb(sums, default=_plain), 1)
     record = msgpack.packb([PIECE_FORMAT, name, key, covered, parts, packed])
-    return files | {name + SUFFIX: zlib.crc32(record).to_bytes(4) + record}
+    return files | {name + SUFFIX: crc32(record).to_bytes(4) + record}
 
 
 def _unpacked(record: bytes) -> list[Any]:
-    if len(record) < 5 or zlib.crc32(record[4:]).to_bytes(4) != record[:4]:
+    if len(record) < 5 or crc32(record[4:]).to_bytes(4) != record[:4]:
         raise ValueError("its checksum is wrong")
     version, *content = msgpack.unpackb(record[4:])
     if version != PIECE_FORMAT:

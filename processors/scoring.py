@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from briki.errors import BrikiError
+from briki.fingerprints import fingerprint
 from briki.processors import hashing
 from briki.processors.batches import Maker, input_makers
 from briki.processors.foreign import Foreign
@@ -88,7 +89,7 @@ class Network:
     def identity(self) -> str:
         """A hash of all that its scores depend on, apart from the events."""
         models = [sha256(model).hexdigest() for model in self.models.values()]
-        return sha256(repr((models, self.region, self.condition, self.foreign, self.unseen)).encode()).hexdigest()[:32]
+        return fingerprint(repr((models, self.region, self.condition, self.foreign, self.unseen)).encode())
 
     @cached_property
     def records(self) -> list[dict[str, Any]]:

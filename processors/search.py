@@ -12,21 +12,12 @@ import awkward as ak
 import numpy as np
 
 from briki.errors import BrikiError, nearest
-from briki.processors import btag, definitions, fatjets, hashing, lazy, relations, tops
+from briki.processors import btag, definitions, fatjets, hashing, relations, tops
 from briki.processors.features import Feature
 from briki.processors.histograms import Histogram
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
-from briki.processors.objects import (
-    BadEventError,
-    away_from,
-    by_falling_pt,
-    cone_sums,
-    pick,
-    scaled,
-    with_fields,
-    within,
-)
+from briki.processors.objects import BadEventError, accepted, away_from, cone_sums, pick, scaled
 from briki.processors.particles import CONSTITUENTS
 from briki.processors.reader import schema
 from briki.processors.reader.rows import Rows
@@ -198,8 +189,7 @@ class Search:
     @cached_property
     def lepton_candidates(self) -> ak.Array:
         """Electrons and muons in the card's acceptance, before any isolation is recomputed."""
-        leptons = by_falling_pt(self.collection("Electron"), self.collection("Muon"))
-        return within(leptons, self.objects.leptons.pt, self.objects.leptons.eta)
+        return accepted([self.collection("Electron"), self.collection("Muon")], self.objects.leptons)
 
     @cached_property
     def leptons(self) -> ak.Array:
@@ -220,7 +210,7 @@ class Search:
     @cached_property
     def photons(self) -> ak.Array:
         """Photons in the card's acceptance, isolated as stored."""
-        return by_falling_pt(within(self.collection("Photon"), self.objects.photons.pt, self.objects.photons.eta))
+        return accepted([self.collection("Photon")], self.objects.photons)
 
     @cached_property
     def taus(self) -> ak.Array:
@@ -228,9 +218,8 @@ class Search:
         self.require("Jet", "TauTag", "Simulate with a Delphes card that runs TauTagging.")
         jets, settings = scaled(self.collection("Jet"), self.setup.jet_scale), self.objects.taus
         tagged = pick(jets, btag.stored_tags(jets.TauTag, settings.bit))
-        taus = Flat.of(by_falling_pt(within(tagged, settings.pt, settings.eta)))
-        charge = Field(lambda: taus.values("Charge"), np.int32)
-        return lazy.lists(taus.offsets, taus.fields() | {"charge": charge}, "PtEtaPhiMCandidate")
+        taus = accepted([tagged], settings, charge=Field(lambda: Flat.of(taus).values("Charge"), np.int32))
+        return taus
 
     def isolation_sums(self, centres: ak.Array) -> ak.Array:
         """The pT in GeV of the particle flow around each centre, without electrons and muons."""
@@ -256,9 +245,9 @@ class Search:
     @cached_property
     def jets(self) -> ak.Array:
         """Jets in the card's acceptance. Their field `btag` says which are b-tagged."""
-        jets = within(scaled(self.collection("Jet"), self.setup.jet_scale), self.objects.jets.pt, self.objects.jets.eta)
-        jets = by_falling_pt(jets)
-        return with_fields(jets, btag=Field(lambda: self._tags(Flat.of(jets)), bool))
+        stored = scaled(self.collection("Jet"), self.setup.jet_scale)
+        jets = accepted([stored], self.objects.jets, btag=Field(lambda: self._tags(Flat.of(jets)), bool))
+        return jets
 
     def b_tags(self, tagged: int, untagged: int = 0, among_leading: int = btag.ALL_JETS) -> np.ndarray:
         """The cut for at least `tagged` b jets and `untagged` other jets, among all jets or the leading few.
@@ -301,11 +290,12 @@ class Search:
         settings = self.objects.fat_jets
         if settings.method == "stored":
             stored = self.collection("FatJet", "Particle flow serves as well, with 'objects: {fat_jets: reclustered}'.")
-            jets = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
+            found = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
         else:
-            jets = fatjets.trimmed(self._clusters, self._unscaled_fat_jets)
-        jets = by_falling_pt(within(scaled(jets, self.setup.jet_scale), settings.pt, settings.eta))
-        return with_fields(jets, toptag=Field(lambda: Flat.of(self._top_tags(jets)).values(), bool))
+            found = fatjets.trimmed(self._clusters, self._unscaled_fat_jets)
+        tags = Field(lambda: Flat.of(self._top_tags(jets)).values(), bool)
+        jets = accepted([scaled(found, self.setup.jet_scale)], settings, toptag=tags)
+        return jets
 
     @property
     def _unscaled_fat_jets(self) -> definitions.FatJets:

@@ -13,6 +13,7 @@ from coffea.processor import ProcessorABC
 from briki.processors import btag
 from briki.processors.features import histogram
 from briki.processors.loading import Setup
+from briki.processors.reader.rows import Rows
 from briki.processors.reader.schema import rows_of
 from briki.processors.search import ALL_EVENTS, Search
 from briki.processors.table import WEIGHT, evaluate_features, require_finite, tabulate
@@ -130,7 +131,11 @@ class SearchProcessor(ProcessorABC):
 
     def process(self, events: ak.Array) -> dict[str, Tally]:
         """The tally of these events, under the name of their dataset."""
-        rows, uses_tags = rows_of(events), False
+        return {events.metadata["dataset"]: self.tally(rows_of(events))}
+
+    def tally(self, rows: Rows) -> Tally:
+        """The tally of some rows."""
+        uses_tags = False
         outputs: dict[str, Output] = {}
         with self.setup.code.blaming_the_user():
             whole = self.setup.search(rows, self.setup)
@@ -143,7 +148,7 @@ class SearchProcessor(ProcessorABC):
         jets = _marked_jets(whole) if uses_tags else np.zeros(2, int)
         files = {file.path: (file.uuid, file.entries) for file in rows.files}
         totals = {name: float(values.sum()) for name, values in weights.items() if name != WEIGHT}
-        return {events.metadata["dataset"]: Tally(weight_sums(weights[WEIGHT]), files, jets, outputs, totals)}
+        return Tally(weight_sums(weights[WEIGHT]), files, jets, outputs, totals)
 
     def postprocess(self, accumulator: Any) -> Any:
         """Nothing is left to do."""

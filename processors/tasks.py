@@ -18,7 +18,6 @@ from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
 from briki.processors.reader.remote import FILES_AT_ONCE, concurrently
 from briki.processors.reader.rows import Rows, TooManyRowsError
-from briki.processors.reader.schema import nano_events
 from briki.processors.selection import SearchProcessor
 from briki.processors.tally import Tally
 from briki.urls import is_url
@@ -126,14 +125,10 @@ class _Reading:
         self.files = {key: file for key, file in self.files.items() if key in waiting}
 
 
-def _process(processor: SearchProcessor, rows: Rows) -> Tally:
-    return processor.process(nano_events(rows, {"dataset": "task"}))["task"]
-
-
 def _leaves_by_cut(processor: SearchProcessor, file: DelphesFile) -> list[list[Leaf]]:
     """The leaves that a run on no events reads, grouped by the cut after which they are first read."""
     rows = Rows.of([(file, 0, 0)])
-    _process(processor, rows)
+    processor.tally(rows)
     return [[rows.layout[name].leaves[leaf] for name, leaf in step] for step in rows.leaves_read()]
 
 
@@ -171,7 +166,7 @@ class Scanner:
             try:
                 concurrently(partial(_fetch_ahead, plan), [ranged for ranged in ranges if plan and ranged[0].remote])
                 with swept():
-                    tally = _process(self.processors[task.sample], Rows.of(ranges, LEAF_BUDGET))
+                    tally = self.processors[task.sample].tally(Rows.of(ranges, LEAF_BUDGET))
             except TooManyRowsError as error:
                 reading.pending.extendleft(reversed(batch))
                 events = max(1, int(sum(span.stop - span.start for span in batch) / (1.5 * error.excess)))

@@ -6,7 +6,7 @@ from briki import __version__
 from briki.analysis.card import Card, load_card
 from briki.analysis.channels import discriminants
 from briki.analysis.display import ShownReport
-from briki.analysis.limits import Limit, compute_limits
+from briki.analysis.limits import compute_limits
 from briki.analysis.n_minus_one import open_n_minus_one
 from briki.analysis.networks import load_network
 from briki.analysis.report.exports import write_files
@@ -16,6 +16,7 @@ from briki.analysis.report.page import Section, render
 from briki.analysis.report.provenance import files_left_out, provenance_section
 from briki.analysis.report.reach import limits_section
 from briki.analysis.report.selection import region_section, samples_section
+from briki.analysis.results import Limit
 from briki.analysis.score import open_scores
 from briki.analysis.select import open_events
 from briki.analysis.summary import cutflow_of

@@ -11,7 +11,6 @@ from scipy.special import kolmogorov
 from briki.analysis.card import Card
 from briki.analysis.channels import Discriminant
 from briki.analysis.counting import count
-from briki.analysis.limits import Limit
 from briki.analysis.report.figures import (
     USUAL,
     add_legend,
@@ -24,6 +23,7 @@ from briki.analysis.report.figures import (
     stacked,
 )
 from briki.analysis.report.page import Section
+from briki.analysis.results import Limit
 from briki.analysis.scored import Channel, roc_curve, summed
 from briki.analysis.store import Store
 from briki.analysis.summary import score_histogram

@@ -12,8 +12,6 @@ from briki.analysis.card import Card
 from briki.analysis.report.page import Section
 from briki.analysis.store import Store
 from briki.analysis.tables import TextTable, number
-from briki.document import read_text
-from briki.errors import BrikiError
 from briki.urls import public
 
 _FILES_SHOWN = 20
@@ -71,12 +69,9 @@ def provenance_section(
         table = TextTable(["sample", "file", "reason"], skipped, labels=3)
         section.table("files left out", "Files left out", table, _FILES_SHOWN)
 
-    try:
-        written = Section(f"The card, {card.path.name}", folded=True)
-        written.listing("card.yaml", _without_secrets(read_text(card.path)))
-        section.section(written)
-    except BrikiError:
-        section.text(f"The card, {card.path.name}, has been moved since it was loaded.")
+    written = Section(f"The card, {card.path.name}", folded=True)
+    written.listing("card.yaml", _without_secrets(card.text))
+    section.section(written)
     if card.setup.code.source is not None:
         code = Section(f"The search, {card.search}", folded=True)
         code.listing("search.py", card.setup.code.source)

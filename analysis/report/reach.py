@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from briki.analysis.blocks import Published
 from briki.analysis.card import Card
 from briki.analysis.crossings import QUANTITIES, Axis, axes_for, values_of
-from briki.analysis.limits import Limit
 from briki.analysis.report.figures import USUAL, add_legend, literal, new_axes, plain_log_labels
 from briki.analysis.report.page import Section
+from briki.analysis.results import Limit
 from briki.analysis.tables import describe, limit_notes, limit_tables
 
 _BANDS = (2, "#f5d76e"), (1, "#7fc97f")

@@ -16,7 +16,6 @@ Bytes = bytes | bytearray
 _KEY = struct.Struct(">i2xi4xh").unpack_from  # bytes on disk, bytes when inflated, bytes of this key
 BLOCK_HEADER = 9
 LARGEST_BLOCK = 0xFFFFFF
-GROUP_BYTES = 128_000  # baskets are unpacked in groups that stay in the processor's cache
 
 
 def inflate(record: bytes, limit: int) -> Bytes:
@@ -64,8 +63,6 @@ def word(data: np.ndarray, at: int) -> Any:
 
 @njit(cache=True, inline="always")
 def _copy(source: np.ndarray, start: int, stop: int, target: np.ndarray, at: int) -> int:
-    if start < 0 or stop > len(source) or at + stop - start > len(target):
-        raise ValueError("a basket's offsets point outside it")
     read, write = np.uint64(start), np.uint64(at)
     for i in range(np.uint64(stop - start)):
         target[write + i] = source[read + i]
@@ -74,37 +71,27 @@ def _copy(source: np.ndarray, start: int, stop: int, target: np.ndarray, at: int
 
 @njit(cache=True)
 def take_entries(
-    payloads: np.ndarray, ends: np.ndarray, baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
-    """The bytes of those of the sorted `entries` that lie in `baskets`, whose payloads end at `ends`.
+    payload: np.ndarray, first: int, count: int, entries: np.ndarray, sizes: np.ndarray, taken: np.ndarray
+) -> int:
+    """Copy those of the sorted `entries` that lie in a basket of `count` entries from `first` on, and count the bytes.
 
-    The length of each in bytes goes to its place in `sizes`.
+    They go to `taken`, which must have room for the whole payload, and the length of each to its place in `sizes`.
     """
-    taken = np.empty(len(payloads), np.uint8)
-    filled = begin = 0
-    wanted = np.searchsorted(entries, baskets[0, 2])
-    for basket in range(len(baskets)):
-        first, count = baskets[basket, 2], baskets[basket, 3]
-        offsets = ends[basket] - 4 * (count + 1)
-        border = offsets - 4
-        if count < 1 or count > len(payloads) or border < begin or word(payloads, border) != count + 1:
-            raise ValueError("a basket does not hold the entries that its branch lists")
-        shift = begin - word(payloads, offsets)
-        run_start = run_stop = begin
-        while wanted < len(entries) and entries[wanted] < first + count:
-            local = entries[wanted] - first
-            if local < 0:
-                raise ValueError("a branch's baskets are out of order")
-            start = word(payloads, offsets + 4 * local) + shift
-            stop = word(payloads, offsets + 4 * local + 4) + shift if local + 1 < count else border
-            if not run_stop <= start <= stop <= border:
-                raise ValueError("a basket's offsets are out of order")
-            if start != run_stop:
-                filled = _copy(payloads, run_start, run_stop, taken, filled)
-                run_start = start
-            run_stop = stop
-            sizes[wanted] = stop - start
-            wanted += 1
-        filled = _copy(payloads, run_start, run_stop, taken, filled)
-        begin = ends[basket]
-    return taken[:filled]
+    offsets = len(payload) - 4 * (count + 1)
+    border = offsets - 4
+    if not 1 <= count <= len(payload) or border < 0 or word(payload, border) != count + 1:
+        raise ValueError("a basket does not hold the entries that its branch lists")
+    shift = word(payload, offsets)
+    filled = run_start = run_stop = 0
+    for wanted in range(np.searchsorted(entries, first), np.searchsorted(entries, first + count)):
+        local = entries[np.uint64(wanted)] - first
+        start = word(payload, offsets + 4 * local) - shift
+        stop = word(payload, offsets + 4 * local + 4) - shift if local + 1 < count else border
+        if not run_stop <= start <= stop <= border:
+            raise ValueError("a basket's offsets are out of order")
+        if start != run_stop:
+            filled = _copy(payload, run_start, run_stop, taken, filled)
+            run_start = start
+        run_stop = stop
+        sizes[np.uint64(wanted)] = stop - start
+    return _copy(payload, run_start, run_stop, taken, filled)

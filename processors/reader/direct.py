@@ -12,9 +12,10 @@ from llvmlite.binding import add_symbol
 from numba import njit
 from numba.types import ExternalFunction, int32, int64, intp, void
 
-from briki.processors.reader.baskets import BLOCK_HEADER, GROUP_BYTES, LARGEST_BLOCK, take_entries, word
+from briki.processors.reader.baskets import BLOCK_HEADER, LARGEST_BLOCK, take_entries, word
 
 _SHORTEST_KEY = 18
+_SLACK = 512  # libdeflate leaves its quick loop this near to the end of a buffer, which is much of a small basket
 _SIGNATURES = {
     "libdeflate_alloc_decompressor": intp(),
     "libdeflate_zlib_decompress": int32(intp, intp, intp, intp, intp, intp),
@@ -29,44 +30,46 @@ _pread = ExternalFunction("pread", intp(int32, intp, intp, int64))
 
 
 @njit(cache=True)
-def _inflated(descriptor: int, baskets: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """The payloads of the first few baskets, and where each ends."""
-    record, payloads, ends = np.empty(0, np.uint8), np.empty(GROUP_BYTES, np.uint8), np.empty(len(baskets), np.int64)
-    decompressor, count, end = _allocate(), 0, 0
-    while decompressor and count < len(baskets):
-        place, length = baskets[count, 0], baskets[count, 1]
+def _with_room(buffer: np.ndarray, size: int, kept: int = 0) -> np.ndarray:
+    """A buffer of at least `size` that starts with the first `kept` bytes of this one."""
+    if size <= len(buffer):
+        return buffer
+    larger = np.empty(2 * size, np.uint8)
+    larger[:kept] = buffer[:kept]
+    return larger
+
+
+@njit(cache=True, nogil=True)
+def take_usual(
+    descriptor: int, baskets: np.ndarray, limit: int, entries: np.ndarray, sizes: np.ndarray, expected: int
+) -> tuple[int, np.ndarray]:
+    """How many of the first baskets were read, and `take_entries` of those, which is about `expected` bytes."""
+    record, payload, taken = np.empty(0, np.uint8), np.empty(0, np.uint8), np.empty(expected, np.uint8)
+    written = np.zeros(1, np.intp)
+    decompressor, done, filled = _allocate(), 0, 0
+    while decompressor and done < len(baskets):
+        place, length, first, count = baskets[done]
         if not _SHORTEST_KEY <= length <= LARGEST_BLOCK:
             break
-        if length > len(record):
-            record = np.empty(2 * length, np.uint8)
+        record = _with_room(record, length)
         source = np.intp(record.ctypes.data)
         if _pread(np.int32(descriptor), source, length, place) != length or word(record, 0) != length:
             break
         size, key = word(record, 6), word(record, 12) & 0xFFFF
         if not 0 < size <= min(limit, LARGEST_BLOCK) or key >= length:
             break
-        if size > len(payloads) and not count:
-            payloads = np.empty(size, np.uint8)
-        if end + size > len(payloads):
-            break
-        packed = length - key - BLOCK_HEADER
-        if length - key == size:
-            payloads[end : end + size] = record[key:length]
-        elif packed <= 0 or record[key] != ord("Z") or record[key + 1] != ord("L"):
-            break
-        elif _decompress(decompressor, source + length - packed, packed, np.intp(payloads.ctypes.data) + end, size, 0):
-            break  # with no place to report another length, it fails unless it fills `size` and the checksum holds
-        end += size
-        ends[count] = end
-        count += 1
+        plain, start = record[key:length], key + BLOCK_HEADER
+        if len(plain) != size:
+            if start >= length or record[key] != ord("Z") or record[key + 1] != ord("L"):
+                break
+            payload = _with_room(payload, size + _SLACK)
+            target, counter = np.intp(payload.ctypes.data), np.intp(written.ctypes.data)
+            failed = _decompress(decompressor, source + start, length - start, target, size + _SLACK, counter)
+            if failed or written[0] != size:  # it fails unless the checksum holds
+                break
+            plain = payload[:size]
+        taken = _with_room(taken, filled + size, filled)
+        filled += take_entries(plain, first, count, entries, sizes, taken[filled:])
+        done += 1
     _free(decompressor)
-    return payloads[:end], ends[:count]
-
-
-@njit(cache=True, nogil=True)
-def take_usual(
-    descriptor: int, baskets: np.ndarray, limit: int, entries: np.ndarray, sizes: np.ndarray
-) -> tuple[int, np.ndarray]:
-    """How many of the first baskets were read, and `take_entries` of those."""
-    payloads, ends = _inflated(descriptor, baskets, limit)
-    return len(ends), take_entries(payloads, ends, baskets[: len(ends)], entries, sizes) if len(ends) else payloads
+    return done, taken[:filled]

@@ -10,8 +10,8 @@ import uproot
 
 from briki.errors import BadFileError, BrikiError
 from briki.processors.reader import direct, remote
-from briki.processors.reader.baskets import GROUP_BYTES, Bytes, inflate, take_entries
-from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
+from briki.processors.reader.baskets import LARGEST_BLOCK, Bytes, inflate, take_entries
+from briki.processors.reader.header import BASKETS, TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
 from briki.urls import is_url, public
 
 TREE = "Delphes"
@@ -126,32 +126,23 @@ class DelphesFile:
                 self.hold(next((step for step in self._steps if leaf in step), [leaf]), entries)
             pieces, limit = [], int(row[TOTAL_BYTES])
             if direct.AVAILABLE and not self.remote:
-                with open(self.path, "rb", buffering=0) as stream:  # noqa: PTH123
-                    done = len(baskets)
-                    while done and len(baskets):
-                        done, piece = direct.take_usual(stream.fileno(), baskets, limit, entries, sizes)
-                        pieces.append(piece)
-                        baskets = baskets[done:]
+                expected = min(limit * (1.2 * len(entries) / self.entries + 1 / max(1, row[BASKETS])), LARGEST_BLOCK)
+                descriptor = os.open(self.path, os.O_RDONLY)
+                try:
+                    done, piece = direct.take_usual(descriptor, baskets, limit, entries, sizes, max(0, int(expected)))
+                finally:
+                    os.close(descriptor)
+                pieces, baskets = [piece], baskets[done:]
             if len(baskets):
-                payloads = (inflate(record, limit) for record in self._fetch(baskets[:, :2].tolist()))
-                pieces += _unpack(payloads, baskets, entries, sizes)
+                for record, basket in zip(self._fetch(baskets[:, :2].tolist()), baskets[:, 2:].tolist(), strict=True):
+                    pieces.append(_taken(inflate(record, limit), *basket, entries, sizes))
             if entries[-1] >= written:
-                last = np.array([[0, 0, written, self.entries - written]])
-                pieces += _unpack([embedded_payload(self._header, row)], last, entries, sizes)
+                last = embedded_payload(self._header, row)
+                pieces.append(_taken(last, written, self.entries - written, entries, sizes))
         return pieces
 
 
-def _unpack(payloads: Iterable[Bytes], baskets: np.ndarray, entries: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-    pieces = []
-    group: list[Bytes] = []
-    ends = []
-    end = 0
-    for done, payload in enumerate(payloads, 1):
-        group.append(payload)
-        end += len(payload)
-        ends.append(end)
-        if end > GROUP_BYTES or done == len(baskets):
-            joined = np.frombuffer(b"".join(group), np.uint8)
-            pieces.append(take_entries(joined, np.array(ends), baskets[done - len(ends) : done], entries, sizes))
-            group, ends, end = [], [], 0
-    return pieces
+def _taken(payload: Bytes, first: int, count: int, entries: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    taken = np.empty(len(payload), np.uint8)
+    filled = take_entries(np.frombuffer(bytes(payload), np.uint8), first, count, entries, sizes, taken)
+    return taken[:filled].copy()

@@ -215,6 +215,8 @@ def baskets_holding(data: np.ndarray, leaf: np.ndarray, entries: np.ndarray) -> 
     count = passed = stop = 0
     for basket in range(leaf[BASKETS]):
         start, stop = stop, _number(data, firsts + 8 * basket + 8, 8)
+        if stop < start:
+            raise ValueError("a branch's baskets are out of order")
         if passed < len(entries) and entries[passed] < stop:
             found[count, 0] = _number(data, seeks + 8 * basket, 8)
             found[count, 1] = _number(data, sizes + 4 * basket, 4)

@@ -66,11 +66,9 @@ class Document:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.text = path, read_text(path)
         self._lines: dict[tuple[str | int, ...], int] = {}
-        text = _PASTED_SPACES.sub(
-            lambda spaces: " " * len(spaces[0]), read_text(path)
-        )  # web pages and PDFs have others
+        text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), self.text)  # web pages and PDFs have others
         if text.count(",") + text.count("\n") > MAX_VALUES:  # far quicker than parsing
             raise BrikiError(f"{path}: over the limit of {MAX_VALUES} values. Shorten lists of files with globs.")
         try:
