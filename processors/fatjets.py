@@ -6,7 +6,7 @@ the momentum is that after trimming, and N-subjettiness is that of the whole jet
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import partial
 from typing import Any, NamedTuple
 
 import awkward as ak
@@ -15,14 +15,17 @@ import vector
 from numba import njit
 
 from briki.processors import lazy
-from briki.processors.definitions import FatJets
+from briki.processors.definitions import FatJets, TopTag
 from briki.processors.lazy import Field, Flat
 from briki.processors.objects import BadEventError, row_of
 from briki.processors.reader.rows import take_lists
 from briki.processors.reader.schema import RECLUSTERED
+from briki.processors.vectors import POLAR, four_momenta
 
 _SECTORS = 64
 _PARTICLES_AT_ONCE = 50_000  # FastJet keeps some hundred bytes for each
+
+Taus = Callable[[np.ndarray, list[int]], np.ndarray]  # for some jets, τN for some N
 
 
 @njit(cache=True)
@@ -47,81 +50,76 @@ def hardest_possible(flow: Sequence[Flat]) -> np.ndarray:
 
 
 @njit(cache=True)
-def _cartesian(offsets: np.ndarray, polar: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and (px, py, pz, E, place in `polar`) of the particles of `events`, from every row of `offsets`."""
-    joined = np.zeros(len(events) + 1, np.int64)
-    momenta = np.empty((5, (offsets[:, events + 1] - offsets[:, events]).sum()))
-    filled = 0
-    for place, event in enumerate(events):
-        for source in range(len(offsets)):
-            for i in range(offsets[source, event], offsets[source, event + 1]):
-                pt, phi, mass = np.float64(polar[0, i]), np.float64(polar[2, i]), np.float64(polar[3, i])
-                growth = math.exp(np.float64(polar[1, i]))
-                pz = pt * (growth - 1 / growth) / 2
-                momenta[0, filled], momenta[1, filled] = pt * math.cos(phi), pt * math.sin(phi)
-                momenta[2, filled], momenta[3, filled] = pz, math.sqrt(pt**2 + pz**2 + mass**2)
-                momenta[4, filled] = i
+def _gathered(sources: np.ndarray, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each of `events` starts, and the places of their particles from every row of offsets in `sources`."""
+    offsets = np.zeros(len(events) + 1, np.int64)
+    places, filled = np.empty((sources[:, events + 1] - sources[:, events]).sum(), np.int64), 0
+    for number, event in enumerate(events):
+        for source in sources:
+            for place in range(source[event], source[event + 1]):
+                places[filled] = place
                 filled += 1
-        joined[place + 1] = filled
-    return joined, momenta
+        offsets[number + 1] = filled
+    return offsets, places
 
 
 def _clustered(offsets: np.ndarray, momenta: np.ndarray, algorithm: str, radius: float) -> Any:
     import fastjet
 
-    fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta[:4]]
+    fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta.T]
     particles = ak.contents.RecordArray(fields, ["px", "py", "pz", "E"])
     lists = ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), particles))
     return fastjet.ClusterSequence(lists, fastjet.JetDefinition(getattr(fastjet, f"{algorithm}_algorithm"), radius))
 
 
-def _jets(
-    offsets: np.ndarray, momenta: np.ndarray, homes: np.ndarray, slots: np.ndarray, taus: Callable[[], np.ndarray]
-) -> ak.Array:
-    """Jets from their (px, py, pz, E), and a function that gives their τ1, τ2 and τ3."""
-    p4: Any = vector.array(dict(zip(("px", "py", "pz", "E"), momenta, strict=True)))
-    taus = cache(taus)
+def _jets(offsets: np.ndarray, momenta: np.ndarray, homes: np.ndarray, slots: np.ndarray, taus: Taus) -> ak.Array:
+    """Jets from rows of their (px, py, pz, E)."""
+    p4: Any = vector.array(dict(zip(("px", "py", "pz", "E"), momenta.T, strict=True)))
 
-    def ratio(n: int) -> np.ndarray:
-        above, below = taus()[:, n - 1], taus()[:, n - 2]
+    def ratio(n: int, jets: np.ndarray) -> np.ndarray:
+        below, above = taus(jets, [n - 1, n]).T
         return np.divide(above, below, out=np.zeros(len(above)), where=below > 0)
 
     def coordinate(name: str) -> Field:
         return Field(lambda: np.asarray(getattr(p4, name)), float)
 
     fields = {name: coordinate(name) for name in ("pt", "eta", "phi", "mass")}
-    fields |= {"tau21": Field(lambda: ratio(2), float), "tau32": Field(lambda: ratio(3), float)}
+    fields |= {f"tau{n}{n - 1}": Field.dear(partial(ratio, n), len(slots), float) for n in (2, 3)}
     fields |= {"home": Field(lambda: homes, homes.dtype), "slot": Field(lambda: slots, np.int64)}
     return lazy.lists(offsets, fields, "PtEtaPhiMLorentzVector")
 
 
 def _constituents(flow: list[Flat], events: np.ndarray, settings: FatJets) -> Iterator[tuple[np.ndarray, ...]]:
-    """For a few events at a time: the jets in each, the particles in each jet, and their `_cartesian` rows."""
-    yield np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((5, 0))
-    polar = np.stack([np.concatenate([p.values(name) for p in flow]) for name in ("pt", "eta", "phi", "mass")])
+    """For a few events at a time: the jets in each, the particles in each jet, and their places and momenta."""
+    yield np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 4))
+    polar = [np.concatenate([part.values(name) for part in flow]) for name in POLAR]
     sources = Flat.stacked_offsets(flow)
-    step = 1 + _PARTICLES_AT_ONCE * sources.shape[1] // (1 + polar.shape[1])
+    step = 1 + _PARTICLES_AT_ONCE * sources.shape[1] // (1 + len(polar[0]))
     for start in range(0, len(events), step):
-        offsets, momenta = _cartesian(sources, polar, events[start : start + step])
+        offsets, places = _gathered(sources, events[start : start + step])
+        momenta = four_momenta(*(values[places] for values in polar))
         if not np.isfinite(momenta).all():
-            row = events[start + row_of(offsets, np.isfinite(momenta).all(axis=0).argmin())]
+            row = events[start + row_of(offsets, np.isfinite(momenta).all(axis=1).argmin())]
             raise BadEventError(row, "a particle-flow momentum is not finite")
-        members = _clustered(offsets, momenta, "antikt", settings.radius).constituent_index(settings.pt)
-        counts, by_jet = ak.to_numpy(ak.num(members)), Flat.of(ak.flatten(members))
+        found = _clustered(offsets, momenta, "antikt", settings.radius).constituent_index(settings.pt)
+        counts, by_jet = ak.to_numpy(ak.num(found)), Flat.of(ak.flatten(found))
         sizes = np.diff(by_jet.offsets)
-        yield counts, sizes, momenta[:, by_jet.values() + np.repeat(np.repeat(offsets[:-1], counts), sizes)]
+        members = by_jet.values() + np.repeat(np.repeat(offsets[:-1], counts), sizes)
+        yield counts, sizes, places[members], momenta.take(members, axis=0)
 
 
 class Clusters(NamedTuple):
     """Anti-kT jets before trimming: where each event's start, their (px, py, pz, E), and their ranks in pT.
 
-    `particles` has the `_cartesian` rows of their members, and those of each jet begin at `starts`.
+    Their members have `places` among all the collections end to end, and the momenta `particles`. Those of each jet
+    begin at `starts`.
     """
 
     offsets: np.ndarray
     momenta: np.ndarray
     slots: np.ndarray
     starts: np.ndarray
+    places: np.ndarray
     particles: np.ndarray
 
     @classmethod
@@ -131,51 +129,67 @@ class Clusters(NamedTuple):
         counts = np.zeros(len(collections[0]), np.int64)
         events = np.flatnonzero(~(hardest_possible(flow) < settings.pt))
         parts = zip(*_constituents(flow, events, settings), strict=True)
-        counts[events], sizes, particles = (np.concatenate(part, axis=-1) for part in parts)
+        counts[events], sizes, places, particles = map(np.concatenate, parts)
         offsets, starts = (np.concatenate([[0], np.cumsum(part)]) for part in (counts, sizes))
-        momenta = np.add.reduceat(particles[:4], starts[:-1], axis=1)
+        momenta = np.add.reduceat(particles, starts[:-1])
         event = np.repeat(np.arange(len(counts)), counts)
-        slots = np.argsort(np.lexsort((-np.hypot(momenta[0], momenta[1]), event))) - offsets[event]
-        return cls(offsets, momenta, slots, starts, particles)
+        slots = np.argsort(np.lexsort((-np.hypot(momenta[:, 0], momenta[:, 1]), event))) - offsets[event]
+        return cls(offsets, momenta, slots, starts, places, particles)
 
     def members(self, events: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where the members of some jets start, and the place of each among all the collections end to end."""
+        """Where the members of some jets start, and their `places`."""
         by_rank = np.argsort(np.repeat(self.offsets[:-1], np.diff(self.offsets)) + self.slots)
         starts, items = take_lists(self.starts, by_rank[self.offsets[events] + slots])
-        return starts, self.particles[4, items].astype(np.int64)
+        return starts, self.places[items]
+
+
+def _subjettiness(clusters: Clusters, settings: FatJets) -> Taus:
+    """Each τN of a jet takes twice as long as trimming it, so it is computed once, and only if it is asked for."""
+    known = np.full((len(clusters.slots), 4), np.nan)
+
+    def taus(jets: np.ndarray, numbers: list[int]) -> np.ndarray:
+        unknown = np.isnan(known[np.ix_(jets, numbers)])
+        if unknown.any():
+            new, wanted = jets[unknown.any(axis=1)], np.compress(unknown.any(axis=0), numbers).tolist()
+            offsets, items = take_lists(clusters.starts, new)
+            # FastJet's Python interface measures only what it has clustered, and this merges nothing.
+            unmerged = _clustered(offsets, clusters.particles.take(items, axis=0), "cambridge", 1e-6)
+            known[np.ix_(new, wanted)] = ak.to_numpy(unmerged.njettiness(njets=wanted, R0=settings.radius))
+        return known[np.ix_(jets, numbers)]
+
+    return taus
 
 
 def trimmed(clusters: Clusters, settings: FatJets) -> ak.Array:
     """The jets of `clusters`, trimmed if the settings say so."""
-    jet_offsets, jets, slots, offsets, momenta = clusters
-    pt, homes = np.hypot(jets[0], jets[1]), np.full(len(slots), RECLUSTERED, np.int32)
-    if not len(slots):
-        return _jets(jet_offsets, jets, homes, slots, lambda: np.zeros((0, 3)))
-
-    subjets = _clustered(offsets, momenta, "kt", settings.trim_radius)
-    if settings.trimmed:
+    momenta, homes = clusters.momenta, np.full(len(clusters.slots), RECLUSTERED, np.int32)
+    if settings.trimmed and len(momenta):
+        subjets = _clustered(clusters.starts, clusters.particles, "kt", settings.trim_radius)
         found = Flat.of(subjets.inclusive_jets(settings.trim_fraction * settings.pt))
-        owner = np.repeat(np.arange(len(pt)), np.diff(found.offsets))
+        owner = np.repeat(np.arange(len(momenta)), np.diff(found.offsets))
         xyzt = [found.values(name) for name in ("px", "py", "pz", "E")]
-        kept = np.hypot(xyzt[0], xyzt[1]) >= settings.trim_fraction * pt[owner]
-        jets = np.array([np.bincount(owner, part * kept, len(pt)) for part in xyzt], float)
-    return _jets(
-        jet_offsets, jets, homes, slots, lambda: ak.to_numpy(subjets.njettiness(njets=[1, 2, 3], R0=settings.radius))
-    )
+        kept = np.hypot(xyzt[0], xyzt[1]) >= settings.trim_fraction * np.hypot(momenta[:, 0], momenta[:, 1])[owner]
+        momenta = np.stack([np.bincount(owner, part * kept, len(momenta)) for part in xyzt], axis=1, dtype=float)
+    return _jets(clusters.offsets, momenta, homes, clusters.slots, _subjettiness(clusters, settings))
 
 
 def from_stored(jets: ak.Array, settings: FatJets, leaf: Callable[[str, str], np.ndarray]) -> ak.Array:
     """A file's own jets. `leaf` gives a leaf of theirs that the named Delphes setting must have filled."""
     flat = Flat.of(jets)
-    if settings.trimmed:
-        momenta = leaf("TrimmedP4", "ComputeTrimming")[:, 0].T
-    else:
-        p4: Any = vector.array({name: flat.values(name).astype(float) for name in ("pt", "eta", "phi", "mass")})
-        momenta = np.array([p4.px, p4.py, p4.pz, p4.E])
-    return _jets(
-        flat.offsets,
-        momenta,
-        flat.values("home"),
-        flat.values("slot"),
-        lambda: leaf("Tau", "ComputeNsubjettiness").astype(float),
-    )
+    momenta = leaf("TrimmedP4", "ComputeTrimming")[:, 0] if settings.trimmed else four_momenta(*map(flat.values, POLAR))
+
+    def taus(jets: np.ndarray, numbers: list[int]) -> np.ndarray:
+        return leaf("Tau", "ComputeNsubjettiness")[np.ix_(jets, np.subtract(numbers, 1))].astype(float)
+
+    return _jets(flat.offsets, momenta, flat.values("home"), flat.values("slot"), taus)
+
+
+def substructure_tags(jets: Flat, settings: TopTag) -> Field:
+    """Whether each jet is heavy and has three prongs."""
+
+    def tagged(places: np.ndarray) -> np.ndarray:
+        tags = jets.values("mass")[places] > settings.mass
+        tags[tags] = jets.fields(places[tags])["tau32"].make() < settings.tau32
+        return tags
+
+    return Field.dear(tagged, int(jets.offsets[-1]), bool)

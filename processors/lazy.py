@@ -10,23 +10,44 @@ from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
-from awkward._nplikes.numpy import Numpy
+from awkward._backends.numpy import NumpyBackend
 from awkward._nplikes.shape import unknown_length
 from awkward._nplikes.virtual import VirtualNDArray
 
 from briki.processors.vectors import BEHAVIOR
 
-_NUMPY = Numpy.instance()
+_BACKEND = NumpyBackend.instance()
 
 Length = int | Callable[[], int]
 
 
 class Field(NamedTuple):
-    """How to make a field's values for all objects, end to end; and one object's type and shape."""
+    """How to make a field's values for all objects, end to end; and one object's type and shape.
+
+    A field that is dear for each object has `some`, which makes the values at some places only.
+    """
 
     make: Callable[[], np.ndarray]
     dtype: Any
     shape: tuple[int, ...] = ()
+    some: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @classmethod
+    def dear(cls, some: Callable[[np.ndarray], np.ndarray], length: int, dtype: Any) -> "Field":
+        """A number for each of `length` objects, which is made only for those that are left when it is used."""
+        return cls(lambda: some(np.arange(length)), dtype, (), some)
+
+    def taken(self, index: np.ndarray) -> "Field":
+        """The same field of the objects at `index`."""
+        if some := self.some:
+            return Field.dear(lambda places: some(index[places]), len(index), self.dtype)
+        return Field(lambda: self.make().take(index, axis=0), self.dtype, self.shape)
+
+
+class _Dear(VirtualNDArray):
+    """A buffer that remembers its field's `some`."""
+
+    __slots__ = ("some",)
 
 
 class _Unmeasured(VirtualNDArray):
@@ -43,13 +64,27 @@ def _buffer(field: Field, length: Length) -> VirtualNDArray:
     if callable(length):
         count = length
         shape = (unknown_length, *field.shape)
-        return _Unmeasured(_NUMPY, shape, field.dtype, field.make, lambda: (count(), *field.shape))
-    return VirtualNDArray(_NUMPY, (length, *field.shape), field.dtype, field.make)
+        return _Unmeasured(_BACKEND.nplike, shape, field.dtype, field.make, lambda: (count(), *field.shape))
+    if field.some is None:
+        return VirtualNDArray(_BACKEND.nplike, (length, *field.shape), field.dtype, field.make)
+    buffer = _Dear(_BACKEND.nplike, (length,), field.dtype, field.make)
+    buffer.some = field.some
+    return buffer
+
+
+def _some(content: ak.contents.Content) -> Any:
+    return getattr(content.data, "some", None) if content.is_numpy and isinstance(content.data, _Dear) else None
+
+
+def has_dear_fields(objects: ak.Array) -> bool:
+    """Whether these are lists of records from this module with such a field, which awkward's slices would lose."""
+    layout = objects.layout
+    return layout.is_list and layout.content.is_record and any(map(_some, layout.content.contents))
 
 
 def records(fields: Mapping[str, Field], length: Length, name: str) -> ak.contents.Content:
     """`length` records with the behaviour `name`. A length that is a function is not asked for until needed."""
-    contents = [ak.contents.NumpyArray(_buffer(field, length)) for field in fields.values()]
+    contents = [ak.contents.NumpyArray(_buffer(field, length), backend=_BACKEND) for field in fields.values()]
     lengths = (unknown_length, length) if callable(length) else (length,)
     return ak.contents.RecordArray(contents, list(fields), *lengths, parameters={"__record__": name})
 
@@ -130,13 +165,11 @@ class Flat(NamedTuple):
 
     def fields(self, index: np.ndarray | None = None) -> dict[str, Field]:
         """Every numeric field, of the objects at `index` or of all."""
-
-        def made(name: str) -> Callable[[], np.ndarray]:
-            return partial(self.values, name) if index is None else lambda: self.values(name).take(index, axis=0)
-
+        if index is not None:
+            return {name: field.taken(index) for name, field in self.fields().items()}
         if self.content.is_record and all(content.is_numpy for content in self.content.contents):  # forms are slow
             named = zip(self.content.fields, self.content.contents, strict=True)
-            return {name: Field(made(name), part.dtype, part.inner_shape) for name, part in named}
+            return {name: Field(partial(self.values, name), c.dtype, c.inner_shape, _some(c)) for name, c in named}
         form = self.content.form
         while form.is_option or form.is_indexed:
             form = form.content
@@ -146,7 +179,8 @@ class Flat(NamedTuple):
             sample = ak.Array(self.content).layout.to_typetracer(forget_length=True)
             forms = {name: sample[name].form for name in self.content.fields}
         dtype = ak.types.numpytype.primitive_to_dtype
-        return {name: Field(made(name), dtype(f.primitive), f.inner_shape) for name, f in forms.items() if f.is_numpy}
+        numeric = [(name, dtype(f.primitive), f.inner_shape) for name, f in forms.items() if f.is_numpy]
+        return {name: Field(partial(self.values, name), kind, shape) for name, kind, shape in numeric}
 
     def unflatten(self, values: Any) -> ak.Array:
         """One of `values` for each object, in a list for each event."""

@@ -12,6 +12,7 @@ from numba import njit
 from briki.processors import lazy
 from briki.processors.definitions import Acceptance
 from briki.processors.lazy import Field, Flat
+from briki.processors.reader.rows import take_lists
 from briki.processors.vectors import POLAR
 
 _CARTESIAN = ("x", "y", "z", "t", "px", "py", "pz", "E")
@@ -71,6 +72,15 @@ def within(objects: ak.Array, pt: float, eta: float) -> ak.Array:
     return lazy.lists(offsets, flat.fields(index), flat.name)
 
 
+def of_events(values: ak.Array, index: np.ndarray) -> ak.Array:
+    """`values[index]`. Dear fields stay unmade."""
+    if not (isinstance(values, ak.Array) and lazy.has_dear_fields(values)):
+        return values[index]
+    flat = Flat.of(values)
+    offsets, items = take_lists(flat.offsets, index)
+    return lazy.lists(offsets, flat.fields(items), flat.name)
+
+
 def scaled(objects: ak.Array, factor: float) -> ak.Array:
     """`objects` with their four-momenta multiplied by `factor`."""
     if factor == 1:
@@ -121,9 +131,10 @@ def accepted(collections: Sequence[ak.Array], acceptance: Acceptance | None, **m
         return Field(lambda: joined(name).take(order, axis=0).astype(dtype, copy=False), dtype, shape)
 
     shared = set.intersection(*(set(objects.fields) for objects in collections))
-    fields = {
-        name: ordered(name, field.dtype, field.shape) for name, field in parts[0].fields().items() if name in shared
-    }
+    if parts[1:]:
+        fields = {name: ordered(name, f.dtype, f.shape) for name, f in parts[0].fields().items() if name in shared}
+    else:
+        fields = parts[0].fields(order)
     if not set(POLAR) <= shared:
         fields = {name: field for name, field in fields.items() if name not in _CARTESIAN}
         fields |= {name: ordered(name, float) for name in POLAR}

@@ -12,12 +12,12 @@ import awkward as ak
 import numpy as np
 
 from briki.errors import BrikiError, nearest
-from briki.processors import btag, definitions, fatjets, hashing, relations, tops
+from briki.processors import btag, definitions, fatjets, hashing, lazy, relations, tops
 from briki.processors.features import Feature
 from briki.processors.histograms import Histogram
 from briki.processors.images import Image
 from briki.processors.lazy import Field, Flat
-from briki.processors.objects import BadEventError, accepted, away_from, cone_sums, pick, scaled
+from briki.processors.objects import BadEventError, accepted, away_from, cone_sums, of_events, pick, scaled
 from briki.processors.particles import CONSTITUENTS
 from briki.processors.reader import schema
 from briki.processors.reader.rows import Rows
@@ -126,7 +126,7 @@ class Search:
         search = type(self)(self.rows.take(index), self.setup, self.tagging)
         for name, value in vars(self).items():
             if isinstance(getattr(type(self), name, None), kept_property):
-                vars(search)[name] = value[index]
+                vars(search)[name] = of_events(value, index)
         return search
 
     def has(self, name: str, leaf: str | None = None) -> bool:
@@ -202,10 +202,12 @@ class Search:
                 f"{self.rows.first_file}: has pile-up (a Rho branch), which recomputed isolation does not "
                 "subtract. Set 'objects: {isolation: stored}', or give a cone and threshold to recompute anyway."
             )
-        return pick(
-            candidates,
-            candidates.pt / (candidates.pt + self.isolation_sums(candidates)) > isolation.threshold,
-        )
+        return pick(candidates, self._isolated)
+
+    @kept_property
+    def _isolated(self) -> ak.Array:
+        pt = self.lepton_candidates.pt
+        return pt / (pt + self.isolation_sums(self.lepton_candidates)) > self.objects.isolation.threshold
 
     @cached_property
     def photons(self) -> ak.Array:
@@ -293,9 +295,13 @@ class Search:
             found = fatjets.from_stored(stored, settings, self._fat_jet_leaf)
         else:
             found = fatjets.trimmed(self._clusters, self._unscaled_fat_jets)
-        tags = Field(lambda: Flat.of(self._top_tags(jets)).values(), bool)
-        jets = accepted([scaled(found, self.setup.jet_scale)], settings, toptag=tags)
-        return jets
+        jets = accepted([scaled(found, self.setup.jet_scale)], settings)
+        flat = Flat.of(jets)
+        if self.objects.top_tag.method == "substructure":
+            tags = fatjets.substructure_tags(flat, self.objects.top_tag)
+        else:
+            tags = Field(lambda: Flat.of(self._drawn_top_tags(jets)).values(), bool)
+        return lazy.lists(flat.offsets, flat.fields() | {"toptag": tags}, flat.name)
 
     @property
     def _unscaled_fat_jets(self) -> definitions.FatJets:
@@ -317,10 +323,8 @@ class Search:
             raise BrikiError(f"{self.rows.first_file}: {name}.{leaf} is never filled. {remedy}")
         return values
 
-    def _top_tags(self, jets: ak.Array) -> ak.Array:
+    def _drawn_top_tags(self, jets: ak.Array) -> ak.Array:
         settings = self.objects.top_tag
-        if settings.method == "substructure":
-            return (jets.mass > settings.mass) & (jets.tau32 < settings.tau32)
         remedy = "Top-tagging needs no generator record with 'objects: {top_tag: substructure}'."
         for leaf in ("D1", "D2"):
             self.require("Particle", leaf, remedy)

@@ -13,6 +13,7 @@ from numba import njit
 
 from briki.processors.lazy import Flat
 from briki.processors.objects import BadEventError, pick, row_of
+from briki.processors.vectors import four_momenta
 
 W_MASS = 80.4
 TOP_MASS = 173.0
@@ -60,6 +61,11 @@ def hadronic_tops(particles: ak.Array) -> ak.Array:
 
 
 def _xyzt(momenta: Any) -> np.ndarray:
+    """(px, py, pz, E) along a last axis. `vector` takes several times as long to convert."""
+    names = momenta.dtype.names if isinstance(momenta, np.ndarray) else ()
+    if names == ("rho", "phi", "eta", "tau"):
+        stored = np.asarray(momenta).ravel()
+        return four_momenta(*(stored[name] for name in ("rho", "eta", "phi", "tau"))).reshape(*momenta.shape, 4)
     return np.stack([momenta.px, momenta.py, momenta.pz, momenta.E], axis=-1)
 
 
@@ -74,10 +80,10 @@ def neutrinos(lepton: Any, met: ak.Array, w_mass: float = W_MASS) -> Any:
     are its real part.
     """
     pt, phi = (ak.to_numpy(part).astype(float) for part in (met.pt, met.phi))
-    a = w_mass**2 / 2 + lepton.pt * pt * np.cos(lepton.phi - phi)
-    middle = a * lepton.pz / lepton.pt**2
-    spread = np.copysign(lepton.E * np.sqrt(np.maximum(a**2 - (lepton.pt * pt) ** 2, 0)) / lepton.pt**2, middle)
-    px, py = pt * np.cos(phi), pt * np.sin(phi)
+    px, py, (lx, ly, lz, energy) = pt * np.cos(phi), pt * np.sin(phi), _xyzt(lepton).T
+    a, across = w_mass**2 / 2 + lx * px + ly * py, lx**2 + ly**2
+    middle = a * lz / across
+    spread = np.copysign(energy * np.sqrt(np.maximum(a**2 - across * pt**2, 0)) / across, middle)
     roots = [np.stack([px, py, pz, np.sqrt(pt**2 + pz**2)], axis=-1) for pz in (middle - spread, middle + spread)]
     return _momenta(np.stack(roots, axis=1))
 

@@ -63,8 +63,8 @@ class TtbarResonance(p.Search):
 
     @cached_property
     def top_jets(self) -> ak.Array:
-        jets = self.fat_jets
-        return p.pick(jets, jets.toptag & (abs(p.wrap(jets.phi - self.lepton.phi)) > self.cuts.top_lepton_dphi))
+        jets = p.pick(self.fat_jets, abs(p.wrap(self.fat_jets.phi - self.lepton.phi)) > self.cuts.top_lepton_dphi)
+        return p.pick(jets, jets.toptag)
 
     @cached_property
     def selected_jets(self) -> ak.Array:
