@@ -8,13 +8,13 @@ import numpy as np
 from briki.analysis.tables import TextTable, number
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.rows import Rows
+from briki.processors.reader.schema import ONE_PER_EVENT
 
 _EVENTS = 3000
 _BYTES_OF_A_LEAF = 200_000
 _FILES = 6
 _EXTREMES = 10
 _FLAVOURS = {"b": lambda f: f == 5, "c": lambda f: f == 4, "other": lambda f: (f != 5) & (f != 4)}
-_SINGLE = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
 
 
 @dataclass
@@ -57,7 +57,7 @@ def _held(files: Sequence[DelphesFile], name: str) -> Held:
     size = files[0].bytes_per_entry(stored.leaves[chosen.get("pt", next(iter(stored.leaves)))])
     events = int(np.clip(_BYTES_OF_A_LEAF / (1 + size), 5, _EVENTS))
     rows = _first_events(files if events == _EVENTS else files[:1], events)
-    if stored.stored_class in (*_SINGLE, "GenParticle"):
+    if stored.stored_class in (*ONE_PER_EVENT, "GenParticle"):
         chosen = {}
     leaves = {key: rows.values(name, leaf) for key, leaf in chosen.items()}
     if "eta" in leaves:

@@ -41,10 +41,15 @@ def _with_room(buffer: np.ndarray, size: int, kept: int = 0) -> np.ndarray:
 
 @njit(cache=True, nogil=True)
 def take_usual(
-    descriptor: int, baskets: np.ndarray, limit: int, entries: np.ndarray, sizes: np.ndarray, expected: int
+    descriptor: int, baskets: np.ndarray, limit: int, in_all: int, entries: np.ndarray, sizes: np.ndarray
 ) -> tuple[int, np.ndarray]:
-    """How many of the first baskets were read, and `take_entries` of those, which is about `expected` bytes."""
-    record, payload, taken = np.empty(0, np.uint8), np.empty(0, np.uint8), np.empty(expected, np.uint8)
+    """How many of the first baskets were read, and `take_entries` of those.
+
+    The whole leaf has `limit` bytes in `in_all` entries.
+    """
+    likely = limit / in_all * (1.2 * len(entries) + (baskets[0, 3] if len(baskets) else 0))
+    record, payload = np.empty(0, np.uint8), np.empty(0, np.uint8)
+    taken = np.empty(int(min(max(likely, 0), LARGEST_BLOCK)), np.uint8)
     written = np.zeros(1, np.intp)
     decompressor, done, filled = _allocate(), 0, 0
     while decompressor and done < len(baskets):

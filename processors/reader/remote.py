@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from queue import Queue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import uproot
+from uproot.source.fsspec import FSSpecSource
 
 from briki.processors.reader.https import HTTPSource
 from briki.urls import TIMEOUT, require_client
@@ -19,18 +20,11 @@ _GAP = 4096  # bytes that are cheaper to fetch than to leave out
 _SOURCES = {"root": uproot.XRootDSource, "http": HTTPSource, "https": HTTPSource}
 
 
-def open_url(url: str) -> uproot.ReadOnlyFile:
-    """A ROOT file over a protocol's own requests for many ranges, or else over fsspec."""
+def open_url(url: str) -> Any:
+    """An uproot source, over a protocol's own requests for many ranges, or else over fsspec."""
     require_client(url)
-    return uproot.ReadOnlyFile(
-        url,
-        object_cache=None,
-        array_cache=None,
-        handler=_SOURCES.get(url.partition("://")[0]),
-        use_threads=False,
-        timeout=TIMEOUT,
-        begin_chunk_size=4096,
-    )
+    source = _SOURCES.get(url.partition("://")[0], FSSpecSource)
+    return source(url, **uproot.open.defaults | {"use_threads": False, "timeout": TIMEOUT})
 
 
 def coalesced(ranges: Iterable[Range]) -> list[tuple[int, int]]:
@@ -48,11 +42,11 @@ def coalesced(ranges: Iterable[Range]) -> list[tuple[int, int]]:
     return stretches
 
 
-def fetch(file: uproot.ReadOnlyFile, ranges: Iterable[Range]) -> dict[int, bytes]:
+def fetch(source: Any, ranges: Iterable[Range]) -> dict[int, bytes]:
     """The bytes of each range, by its place."""
     if not (ranges := sorted(ranges, key=tuple)):
         return {}
-    chunks = iter(sorted(file.source.chunks(coalesced(ranges), Queue()), key=lambda chunk: chunk.start))
+    chunks = iter(sorted(source.chunks(coalesced(ranges), Queue()), key=lambda chunk: chunk.start))
     found, start, data = {}, 0, memoryview(b"")
     for place, length in ranges:
         while place + length > start + len(data):

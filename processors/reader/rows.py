@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numba import njit
@@ -12,6 +13,7 @@ from briki.errors import BadFileError
 from briki.processors.reader import references
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
+from briki.processors.reader.remote import concurrently
 from briki.urls import public
 
 # Any leaf gives a collection's counts, so take them from one that is nearly always read anyway.
@@ -195,10 +197,12 @@ class Rows:
             raise TooManyRowsError(expected / self._leaf_budget)
 
         sizes = np.zeros(len(self), np.int32)
-        pieces = [np.empty(0, np.uint8)]
-        for file, rows in parts:
-            pieces += file.read(leaf, self.entry[rows], sizes[rows])
-        return sizes, pieces
+
+        def read(part: tuple[DelphesFile, slice]) -> list[np.ndarray]:
+            return part[0].read(leaf, self.entry[part[1]], sizes[part[1]])
+
+        found = concurrently(read, parts) if any(file.waits_for(leaf) for file, _ in parts) else map(read, parts)
+        return sizes, [np.empty(0, np.uint8), *chain.from_iterable(found)]
 
     def _read(self, collection: str, name: str) -> np.ndarray:
         stored_class, leaf = self.layout[collection].stored_class, self.layout[collection].leaves[name]

@@ -36,7 +36,7 @@ _VECTORS: dict[str, tuple[str, Mapping[str, str | None]]] = {
     "Tower": ("PtEtaPhiMLorentzVector", _MASSLESS | {"pt": "ET"}),
     "MissingET": ("PolarTwoVector", {"pt": "MET", "phi": "Phi"}),
 }
-_ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
+ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
 _RENAMED = {"E": "StoredE", "M": "StoredM"}  # vector would take these for coordinates
 _LEPTONS = {"Electron": 11, "Muon": 13}
 RECLUSTERED = 4095  # the `home` of jets that are not from the file
@@ -74,7 +74,7 @@ def _fields(rows: Rows, name: str) -> tuple[dict[str, Field], str]:
         else:
             dtype = stored.leaves[key].dtype if key in stored.leaves else np.float32
             fields[alias] = Field(partial(_leaf, rows, name, key), dtype)
-    if stored.stored_class in _ONE_PER_EVENT:
+    if stored.stored_class in ONE_PER_EVENT:
         return {
             key: field._replace(make=partial(_single, rows, name, field)) for key, field in fields.items()
         }, behavior
@@ -99,7 +99,7 @@ def _single(rows: Rows, name: str, field: Field) -> np.ndarray:
 def collection(rows: Rows, name: str) -> ak.Array:
     """One collection of these events: a list of objects for each, or one object if its class is single."""
     fields, behavior = _fields(rows, name)
-    if rows.layout[name].stored_class in _ONE_PER_EVENT:
+    if rows.layout[name].stored_class in ONE_PER_EVENT:
         return ak.Array(lazy.records(fields, len(rows), behavior), behavior=BEHAVIOR)
     return lazy.lists(rows.offsets(name), fields, behavior)
 
@@ -108,7 +108,7 @@ def nano_events(rows: Rows, metadata: Mapping[str, Any]) -> ak.Array:
     """These events as NanoEvents. Nothing is read until it is used."""
     contents = {ROW: ak.contents.NumpyArray(np.arange(len(rows)))}
     for name, stored in rows.layout.items():
-        if stored.stored_class in _ONE_PER_EVENT:
+        if stored.stored_class in ONE_PER_EVENT:
             contents[name] = collection(rows, name).layout
         else:
             contents[name] = lazy.unread_lists(len(rows), partial(rows.offsets, name), *_fields(rows, name))
