@@ -128,7 +128,7 @@ class Events:
         """Events × objects × (kind, pT, η, φ, mass), with zeros after each event's last object."""
         _ = self.kinds
         parts = [object_lists(part) for part in self.store.parts(self.region, self.sample, [OBJECTS])]
-        return ObjectLists.join(parts).padded(np.arange(len(self)))
+        return ObjectLists.join(parts)(np.arange(len(self)))
 
     def scores(self, network: str, repeat: int = 0) -> np.ndarray:
         """Each event's score as a test event of a network, or NaN if it is none. `repeat` counts from 0."""

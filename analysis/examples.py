@@ -15,7 +15,7 @@ from briki.errors import BrikiError, nearest
 from briki.models.examples import Examples, balanced_weights, planed_weights
 from briki.models.job import Splits
 from briki.processors import hashing
-from briki.processors.batches import Maker, input_columns, input_makers
+from briki.processors.batches import Maker, input_columns, input_makers, list_sizes
 from briki.processors.particles import CONSTITUENTS
 
 
@@ -78,6 +78,7 @@ class TrainingSet:
         self.record = input_record(card, plan, events.record(plan.region, samples[0].sample).columns)
         tables = (part for s in samples for part in events.parts(plan.region, s.sample, input_columns(self.record)))
         self._makers = input_makers(self.record, tables, compact=True)
+        self._sizes = list_sizes(self._makers)
         if parameter := plan.settings.condition:  # a background event takes the value of a hypothesis at random
             values = np.array([signal[parameter] for signal, _ in plan.trained_on], np.float32)
             drawn = (hashing.uniform(self._keys, card.setup.seed, "condition") * len(values)).astype(int)
@@ -104,4 +105,5 @@ class TrainingSet:
                     f"{self._card.path}: networks.{plan.entry}: no {part.name.lower()} events of {', '.join(names)} "
                     f"are left in region {plan.region}{' after planing' * bool(planing)}. Simulate more of them."
                 )
-        return Examples({key: partial(_at, make, chosen) for key, make in self._makers.items()}, is_signal, weights)
+        inputs = {key: partial(_at, make, chosen) for key, make in self._makers.items()}
+        return Examples(inputs, is_signal, weights, None if self._sizes is None else self._sizes[chosen])

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import uuid
 from collections.abc import Iterator
 from functools import cached_property
@@ -22,6 +23,7 @@ SMALL = HERE.parent / "tests/data/same-sign"  # 2,500 events of four tops and a 
 SEARCHES = {"same-sign": "doubly-charged", "resolved": "ttbar-resonance", "boosted": "ttbar-resonance"}
 SEARCHES["bbll"] = f"{HERE.parent}/examples/di-higgs/di_higgs.py:DiHiggs"
 
+_CAMPAIGN = HERE.parent / "results/doubly-charged/samples.yaml"
 _TTBAR = ["Beams:eCM = 13000", "Top:gg2ttbar = on", "Top:qqbar2ttbar = on"]
 _SIMULATED = {
     "four-tops": {"process": "p p > t t~ t t~", "energy": "14 TeV", "detector": "doubly-charged", "events": 10_000},
@@ -79,7 +81,9 @@ class Inputs:
         # Delphes reads past the end of a vector, which under pile-up crashes on a tight heap.
         environment = self.tools.environment() | {"MALLOC_TOP_PAD_": str(2**26)}
         words = ["micromamba", "run", "-p", self.tools.delphes, *command]
-        subprocess.run(list(map(str, words)), cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run(list(map(str, words)), cwd=folder, env=environment, capture_output=True, check=False)
+        if done.returncode:
+            sys.exit(f"{command[0]} failed: {done.stderr[-2000:].decode(errors='replace')}")
 
     def _stock(self, target: Path, card: str, events: int, settings: list[str]) -> None:
         with TemporaryDirectory() as name:
@@ -121,6 +125,17 @@ class Inputs:
                 self._make(name, made := draft.with_suffix(".root"))
                 made.rename(draft)
         return target
+
+    def campaign(self) -> dict:
+        """A card for two samples of docs/results.md, four tops and a signal, of which 11,000 events pass."""
+        folder, definitions = self.folder / "same-sign", yaml.safe_load(_CAMPAIGN.read_text())
+        definitions["samples"] = {name: definitions["samples"][name] for name in ("four-tops", "spp-400")}
+        folder.mkdir(exist_ok=True)
+        (folder / "samples.yaml").write_text(json.dumps(definitions))
+        card = yaml.safe_load(briki.simulate(folder / "samples.yaml", folder).read_text())
+        for sample in card["samples"].values():
+            sample["files"] = [str(folder / file) for file in sample["files"]]
+        return card
 
     def program(self, name: str) -> Path:
         """A compiled yardstick."""

@@ -6,31 +6,16 @@ The networks get only a few steps of training, since the time does not depend on
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from inputs import Inputs, small_card
+from inputs import Inputs
+from networks import each_network
 from timing import TRIES, Row
 
-import briki
-from briki.analysis.examples import TrainingSet
-from briki.analysis.select import open_events
 from briki.models.export import to_onnx
-from briki.models.job import Splits
-from briki.models.recipe import Recipe
 from briki.models.training import fit, tensors
 from briki.processors import scoring
-
-NETWORKS = {
-    "dense-kinematics": {},
-    "dense-4x200": {"architecture": "dense", "feature_layers": [200] * 4},
-    "cnn-kinematics": {},
-    "capsnet": {},
-    "mpnn": {},
-    "set": {},
-}
 
 
 @torch.no_grad()
@@ -43,19 +28,9 @@ def _best(score: Callable[[dict], np.ndarray], batches: list[dict]) -> tuple[flo
     return min(times), scores
 
 
-def each_network() -> Iterator[tuple[str, Recipe, Splits]]:
-    """Each network's name, recipe and events. Torch gets one thread."""
-    torch.set_num_threads(1)
-    with TemporaryDirectory() as name:
-        card = briki.load_card(small_card(Path(name), networks=NETWORKS))
-        briki.select(card, name, workers=1)
-        for network, plan in card.networks.items():
-            yield network, plan.recipes[0], TrainingSet(card, open_events(card, Path(name)), plan).splits()
-
-
-def rows(_: Inputs) -> Iterator[Row]:
-    for network, recipe, (training, _validation, _test) in each_network():
-        few = replace(training, is_signal=np.arange(128) % 2 == 0, weights=np.ones(128))
+def rows(inputs: Inputs) -> Iterator[Row]:
+    for network, recipe, (training, _validation, _test) in each_network(inputs):
+        few = replace(training, is_signal=np.arange(128) % 2 == 0, weights=np.ones(128), sizes=None)
         model = fit(recipe.model_copy(update={"epochs": 1, "batch_size": 16}), few, few)[0].eval()
         size = scoring.batch_size(training.inputs)
         events = np.arange(max(size, 128 if network == "capsnet" else 1024)) % len(training.weights)

@@ -7,30 +7,42 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 _EVALUATION_BATCH = 256
+_SORTED_TOGETHER = 4  # batches. Adam's momentum spans more, and so still sees a fair sample
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled events. Each of `inputs` makes a batch from positions, so images can stay sparse till then."""
+    """Labelled events. Each of `inputs` makes a batch from positions, so images can stay sparse till then.
+
+    A batch of lists is padded to its longest. So where their `sizes` are given, events of like size go together.
+    """
 
     inputs: Mapping[str, Callable[[np.ndarray], np.ndarray]]
     is_signal: np.ndarray
     weights: np.ndarray
+    sizes: np.ndarray | None = None
 
     def batches(self, size: int = _EVALUATION_BATCH, order: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """The positions of each batch."""
-        order = np.arange(len(self.weights)) if order is None else order
+        if order is None:
+            order = np.arange(len(self.weights)) if self.sizes is None else np.argsort(self.sizes, kind="stable")
         return iter(np.array_split(order, math.ceil(len(order) / size)))
 
-    def drawn(self, random: np.random.Generator) -> tuple["Examples", np.ndarray]:
-        """One epoch: these events with new weights, and the shuffled positions of those that take part.
+    def drawn(self, random: np.random.Generator, size: int) -> tuple["Examples", list[np.ndarray]]:
+        """One epoch: these events with new weights, and shuffled batches of those that take part.
 
         An event lighter than the mean takes part only sometimes, and then with the mean's size and its own sign.
         That leaves every expectation as it was, and spends no time on events that hardly count.
         """
         chance = np.minimum(1, np.abs(self.weights) / np.abs(self.weights).mean())
         weights = np.divide(self.weights, chance, out=np.zeros(len(chance)), where=chance > 0)
-        return replace(self, weights=weights), random.permutation(np.flatnonzero(random.random(len(chance)) < chance))
+        batches = list(self.batches(size, random.permutation(np.flatnonzero(random.random(len(chance)) < chance))))
+        for start in range(0, len(batches), _SORTED_TOGETHER) if self.sizes is not None else ():
+            some = batches[start : start + _SORTED_TOGETHER]
+            events = np.concatenate(some)
+            alike = np.array_split(events[np.argsort(np.take(self.sizes, events), kind="stable")], len(some))
+            batches[start : start + len(some)] = [alike[place] for place in random.permutation(len(some))]
+        return replace(self, weights=weights), batches
 
 
 def balanced_weights(yields: np.ndarray, group: np.ndarray) -> np.ndarray:

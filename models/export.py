@@ -76,5 +76,5 @@ def check_parity(model: Classifier, exported: bytes, examples: Examples) -> None
         if not difference <= TOLERANCE:
             raise BrikiError(
                 f"onnxruntime and torch differ by {difference:.1e} in score, over the limit of {TOLERANCE:.0e}, "
-                "so the network was not saved. Look for extreme feature values, or lower the learning_rate."
+                "so the network was not saved. Look for extreme feature values, or set a lower learning_rate."
             )

@@ -56,7 +56,7 @@ def _train(job: Job, after_epoch: Callable[[], None]) -> Trained:
         trial = untrained(job.recipe, training, job.code)
         evaluate(trial, validation)  # the exporter would take a plain mistake for a limit of ONNX
         to_onnx(trial, validation, {})
-    model, history = fit(job.recipe, training, validation, after_epoch, job.code)
+    model, history = fit(job.recipe, training, validation, lambda _: after_epoch(), job.code)
     best = int(np.argmin([epoch.validation_loss for epoch in history]))
     if job.record is None:
         return Trained(history[best].validation_loss, len(history), b"")

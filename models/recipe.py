@@ -43,7 +43,7 @@ class Recipe(Settings):
     """Layers that are left out have the widths of arXiv:2304.09195, appendix A.
 
     `width` and `depth` size the last three architectures: CapsNet's filters, and the others' nodes and rounds.
-    `inputs` and `standardise` are for the user's own module.
+    `inputs` and `standardise` are for the user's own module. With no `learning_rate`, each layer gets its own.
     """
 
     architecture: Annotated[str, AfterValidator(_architecture)] = "dense"
@@ -63,7 +63,7 @@ class Recipe(Settings):
     epochs: int = Field(default=100, ge=1)
     patience: int = Field(default=10, ge=1)
     batch_size: int = Field(default=64, ge=1)
-    learning_rate: float = Field(default=5e-4, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     weight_decay: float = Field(default=3e-4, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**32)
 

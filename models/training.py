@@ -2,9 +2,10 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -16,11 +17,13 @@ from briki.errors import BrikiError
 from briki.models.architectures import ARCHITECTURES
 from briki.models.architectures.base import Classifier
 from briki.models.architectures.own import Own
+from briki.models.architectures.sets import SetNetwork
 from briki.models.examples import Examples
 from briki.models.recipe import OwnCode, Recipe
 
 _EVENTS_FOR_SCALING = 20_000
 _STEPS_BETWEEN_MEANS = 4
+_RATE_TIMES_INPUTS, _HIGHEST_RATE = 0.4, 5e-3
 
 
 class Epoch(NamedTuple):
@@ -81,16 +84,33 @@ def _halved(recipe: Recipe) -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=wide and torch.cpu._is_avx512_bf16_supported())
 
 
-def _recent_mean(mean: Tensor, newest: Tensor, count: Tensor | int) -> Tensor:
-    """A running mean that spans about the last quarter of the steps."""
-    return mean.lerp(newest, 4 / (float(count) + 4)) if mean.is_floating_point() else newest
+def _with_rates(model: Classifier, rate: float | None) -> list[dict[str, Any]]:
+    """The parameters in groups, each with its learning rate.
+
+    Adam moves every weight by about the rate, and so a node by that times its number of inputs. One rate that is safe
+    for the widest layer leaves the narrow ones far behind, so by default it falls with that number (arXiv:2203.03466).
+    """
+    groups: dict[float, list[Tensor]] = {}
+    for parameter in model.parameters():
+        by_width = min(_HIGHEST_RATE, _RATE_TIMES_INPUTS / max(1, math.prod(parameter.shape[1:])))
+        groups.setdefault(rate or by_width, []).append(parameter)
+    return [{"params": parameters, "lr": own} for own, parameters in groups.items()]
+
+
+def _recent_mean(means: Sequence[Tensor], newest: Sequence[Tensor], count: Tensor | int) -> None:
+    """Update a running mean that spans about the last quarter of the steps."""
+    for mean, value in zip(means, newest, strict=True):
+        if mean.is_floating_point():
+            mean.lerp_(value, 4 / (float(count) + 4))
+        else:
+            mean.copy_(value)
 
 
 def fit(
     recipe: Recipe,
     training: Examples,
     validation: Examples,
-    after_epoch: Callable[[], None] = lambda: None,
+    after_epoch: Callable[[Epoch], None] = lambda _: None,
     code: OwnCode | None = None,
 ) -> tuple[Classifier, list[Epoch]]:
     """The network as it was after its best epoch, and the record of every epoch. Weights should average 1.
@@ -100,17 +120,19 @@ def fit(
     """
     keep_freed_memory()
     model = untrained(recipe, training, code).to("cuda" if torch.cuda.is_available() else "cpu")
-    averaged = AveragedModel(model, avg_fn=_recent_mean, use_buffers=True)
+    averaged = AveragedModel(model, multi_avg_fn=_recent_mean, use_buffers=True)
     smooth = cast(Classifier, averaged.module)
-    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True)
+    optimiser = torch.optim.Adam(_with_rates(model, recipe.learning_rate), weight_decay=recipe.weight_decay, fused=True)
+    if not isinstance(model, SetNetwork):  # batches of like events would mislead a user's batch normalisation
+        training = replace(training, sizes=None)
     shuffler = np.random.default_rng(recipe.seed)
     history: list[Epoch] = []
     best, best_state = 0, model.state_dict()
     while len(history) < min(recipe.epochs, best + 1 + recipe.patience):
         totals = np.zeros(2)
-        drawn, order = training.drawn(shuffler)
+        drawn, batches = training.drawn(shuffler, recipe.batch_size)
         with _quick_products():
-            for left, batch in reversed(list(enumerate(drawn.batches(recipe.batch_size, order)))):
+            for left, batch in reversed(list(enumerate(batches))):
                 optimiser.zero_grad()
                 with _halved(recipe):
                     sums = batch_sums(model, drawn, batch)
@@ -119,14 +141,14 @@ def fit(
                 totals += sums.tolist()
                 if left % _STEPS_BETWEEN_MEANS == 0:
                     averaged.update_parameters(model)
-        loss, accuracy = (totals / drawn.weights[order].sum()).tolist()
+        loss, accuracy = (totals / drawn.weights[np.concatenate(batches)].sum()).tolist()
         with _halved(recipe):
             epoch = Epoch(loss, accuracy, *evaluate(smooth, validation))
         if not math.isfinite(sum(epoch)):
-            raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Lower the learning_rate.")
+            raise BrikiError(f"the loss is not finite in epoch {len(history) + 1}. Set a lower learning_rate.")
         if not history or epoch.validation_loss < history[best].validation_loss:
             best, best_state = len(history), copy.deepcopy(smooth.state_dict())
         history.append(epoch)
-        after_epoch()
+        after_epoch(epoch)
     model.load_state_dict(best_state)
     return model.cpu().eval(), history

@@ -19,6 +19,11 @@ def input_columns(record: Mapping[str, Any]) -> list[str]:
     return [*record["features"], *(IMAGE if record["image"] else ()), *([OBJECTS] if record["kinds"] else ())]
 
 
+def list_sizes(makers: Mapping[str, Maker]) -> np.ndarray | None:
+    """The length of each event's list of objects, if that is among the inputs."""
+    return np.diff(lists.offsets) if isinstance(lists := makers.get("objects"), ObjectLists) else None
+
+
 def _places(wanted: list[str], stored: list[str]) -> list[int]:
     return [stored.index(name) for name in dict.fromkeys(wanted) if name in stored]
 
@@ -47,5 +52,5 @@ def input_makers(record: Mapping[str, Any], tables: Iterable[pa.Table], compact:
         channels = _places(record["channels"], image["channels"])
         makers["image"] = partial(_channels, ImageStack(images, image_shape(image)), channels)
     if record["kinds"]:
-        makers["objects"] = ObjectLists.join(objects).padded
+        makers["objects"] = ObjectLists.join(objects)
     return makers

@@ -62,7 +62,7 @@ class ObjectLists(NamedTuple):
         kept = np.isin(self.values[:, 0], kinds)
         return ObjectLists(np.concatenate([[0], np.cumsum(kept)])[self.offsets], self.values[kept])
 
-    def padded(self, events: np.ndarray) -> np.ndarray:
+    def __call__(self, events: np.ndarray) -> np.ndarray:
         """The chosen events as events × objects × `COMPONENTS`, with zeros after each event's last object."""
         starts, counts = self.offsets[events], self.offsets[events + 1] - self.offsets[events]
         real = np.arange(max(2, counts.max(initial=0))) < counts[:, None]

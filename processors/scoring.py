@@ -13,7 +13,7 @@ import pyarrow as pa
 from briki.errors import BrikiError
 from briki.fingerprints import fingerprint
 from briki.processors import hashing
-from briki.processors.batches import Maker, input_makers
+from briki.processors.batches import Maker, input_makers, list_sizes
 from briki.processors.foreign import Foreign
 from briki.processors.loading import Setup
 from briki.processors.search import Search
@@ -23,8 +23,7 @@ from briki.processors.tally import Output
 
 NETWORK_FORMAT = 1
 METADATA_KEY = "briki"
-_BATCH = 256  # more would not stay in the processor's cache
-_SMALL_BATCH = 64
+_BATCHES = {"objects": 32, "image": 64, "features": 256}  # more would not stay in the processor's cache
 
 
 @lru_cache(maxsize=64)
@@ -63,7 +62,7 @@ def read_record(path: str, model: bytes) -> dict[str, Any]:
 
 def batch_size(inputs: Iterable[str]) -> int:
     """The events to score at once with a network that has these inputs."""
-    return _BATCH if [*inputs] == ["features"] else _SMALL_BATCH
+    return min(_BATCHES[name] for name in inputs)
 
 
 def score_column(repeat: int) -> str:
@@ -130,14 +129,15 @@ class Network:
 
     def _scores(self, paths: list[str], makers: Mapping[str, Maker], events: np.ndarray) -> np.ndarray:
         sessions = {path: session_of(self.models[path]) for path in paths}
-        size = batch_size(makers)
+        size, sizes = batch_size(makers), list_sizes(makers)
+        order = np.arange(len(events)) if sizes is None else np.argsort(sizes[events], kind="stable")  # less padding
         scores = np.empty((len(sessions), len(events)), np.float32)
         for start in range(0, len(events), size):
-            batch = events[start : start + size]
+            batch = events[places := order[start : start + size]]
             inputs = {name: make(batch) for name, make in makers.items()}
             if self.condition is not None:
                 inputs["condition"] = np.full((len(batch), 1), self.condition, np.float32)
-            scores[:, start : start + size] = [
+            scores[:, places] = [
                 self.foreign.scores(path, session, inputs) if self.foreign else session.run(["score"], inputs)[0]
                 for path, session in sessions.items()
             ]

@@ -53,11 +53,12 @@ def _summary(records: Mapping[str, Sequence[Record]]) -> TextTable:
             window or "",
             _layers(recipe),
         ]
-        numbers = [recipe["learning_rate"], recipe["dropout"], recipe["batch_size"], first["best_epoch"]]
+        numbers = [recipe["dropout"], recipe["batch_size"], first["best_epoch"]]
         events = number(first["events"]["training"], ",")
         rows.append(
             [
                 *words,
+                number(rate, "g") if (rate := recipe["learning_rate"]) else "by layer",
                 *(number(n, "g") for n in numbers),
                 events,
                 with_error(accuracy, 100 * first["test_accuracy_error"]),

@@ -140,14 +140,14 @@ class DoublyCharged(p.Search):
         "cnn": {"architecture": "cnn"},
         "cnn-charged": {"architecture": "cnn", "channels": _CHARGED},
         **{
-            f"dense-{name}": {"architecture": "dense", "features": name, "learning_rate": 1e-4, "background_events": 50}
+            f"dense-{name}": {"architecture": "dense", "features": name, "background_events": 50}
             for name in ("kinematics", "pairs", "four-momenta", "four-momenta+pairs")
         },
         "capsnet": {"architecture": "capsnet", "weight_decay": 2e-7},
         "capsnet-charged": {"architecture": "capsnet", "weight_decay": 2e-7, "channels": _CHARGED},
         "mpnn": {"architecture": "mpnn", "features": "four-momenta+pairs", "background_events": 50},
-        "set": {"architecture": "set", "learning_rate": 1e-3, "weight_decay": 0},
-        "set-tracks": {"architecture": "set", "features": "tracks", "learning_rate": 1e-3, "weight_decay": 0},
+        "set": {"architecture": "set", "weight_decay": 0},
+        "set-tracks": {"architecture": "set", "features": "tracks", "weight_decay": 0},
         "pretrained": {"file": _PRETRAINED, "condition": "mass", "unseen": True},
     }
     limits = {

@@ -19,8 +19,7 @@ _DENSE = {
     "one_per": ["mass", "width"],
     "feature_layers": [200] * 4,
     "dropout": 0.1,
-    "batch_size": 1000,
-    "learning_rate": 1e-3,
+    "batch_size": 256,
     "weight_decay": 0,
 }
 _WITHOUT_THE_W = {
@@ -250,7 +249,7 @@ class TtbarResonance(p.Search):
     networks = {
         "low-level": _DENSE | {"features": "low-level"},
         "all": _DENSE | {"features": "all"},
-        "set": {"architecture": "set", "one_per": ["mass"], "learning_rate": 1e-3, "weight_decay": 0},
+        "set": {"architecture": "set", "one_per": ["mass"], "weight_decay": 0},
         "pretrained": {"file": _PRETRAINED, "region": "boosted", "unseen": True},
     }
     limits = {

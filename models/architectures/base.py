@@ -54,6 +54,17 @@ class ImageScale(nn.Module):
         return self.scale(torch.log1p(image).permute(0, 2, 3, 1).contiguous()).permute(0, 3, 1, 2)
 
 
+class Dropout(nn.Dropout):
+    """torch's takes a third of a small network's training on a CPU. This gets four draws from each random number."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.is_cpu):
+            return super().forward(values)
+        numbers = torch.empty(values.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = numbers.view(torch.int16)[: values.numel()].view(values.shape)
+        return values * (draws >= int(2**16 * self.p) - 2**15).to(values.dtype).div_(1 - self.p)
+
+
 class Dense(nn.Sequential):
     """Fully connected layers with ReLU. `width` is that of the output."""
 
@@ -64,7 +75,7 @@ class Dense(nn.Sequential):
             linear = nn.Linear(self.width, width)
             nn.init.kaiming_normal_(linear.weight)  # torch's default lets the signal fade through ten layers
             nn.init.zeros_(linear.bias)
-            self.extend(nn.Sequential(linear, nn.ReLU(), nn.Dropout(dropout)))
+            self.extend(nn.Sequential(linear, nn.ReLU(), Dropout(dropout)))
             self.width = width
 
 

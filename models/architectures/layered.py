@@ -24,10 +24,9 @@ class Convolutional(nn.Module):
     def __init__(self, channels: int, sides: list[int], recipe: Recipe) -> None:
         super().__init__()
         self.trunk = nn.Sequential(_convolution(channels, 4), _convolution(4, 4), _convolution(4, 4))
-        self.prongs = nn.ModuleList(
-            nn.Sequential(pool(_POOL, ceil_mode=True), _convolution(4, 32), pool(_POOL, ceil_mode=True), nn.Flatten())
-            for pool in (nn.MaxPool2d, nn.AvgPool2d)
-        )
+        ragged = any(side % _POOL**2 for side in sides)  # onnxruntime's mean is four times slower if it may be
+        pools = [kind(_POOL, ceil_mode=ragged) for kind in (nn.MaxPool2d, nn.AvgPool2d)]
+        self.prongs = nn.ModuleList(nn.Sequential(pool, _convolution(4, 32), pool, nn.Flatten()) for pool in pools)
         pooled = math.prod(math.ceil(side / _POOL**2) for side in sides)
         self.dense = Dense(2 * 32 * pooled, recipe.image_layers, recipe.dropout)
         self.width = self.dense.width

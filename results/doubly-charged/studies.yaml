@@ -7,7 +7,10 @@ main: &study
   limits: {methods: counting}
   networks:
     cnn-kinematics: &paper
-      {train_on: &masses {scalars: pair, mass: [300, 400, 500, 550, 600, 700, 800]}, folds: 5, patience: 2}
+      train_on: &masses {scalars: pair, mass: [300, 400, 500, 550, 600, 700, 800]}
+      folds: 5
+      learning_rate: 0.0005
+      patience: 2
     dense-kinematics: {<<: *paper, feature_layers: [256, 256], batch_size: 128, learning_rate: 0.001}
     sides: &sides
       architecture: sides.py:Sides
@@ -32,17 +35,17 @@ appendix:
   <<: *study
   without: &others [quiet-*, ttbar, mixed-*, "spp-[!4]*"]
   networks:
-    cnn-kinematics: {folds: 5, patience: 2}
-    dense-kinematics: {folds: 5, batch_size: 256, patience: 2}
+    cnn-kinematics: {folds: 5, learning_rate: 0.0005, patience: 2}
+    dense-kinematics: {folds: 5, batch_size: 256, learning_rate: 0.0001, patience: 2}
     cnn: {folds: 5, learning_rate: 0.002, patience: 3, epochs: 30}
-    dense-four-momenta+pairs: {folds: 5, batch_size: 256, patience: 2}
+    dense-four-momenta+pairs: {folds: 5, batch_size: 256, learning_rate: 0.0001, patience: 2}
     mpnn: {folds: 5, batch_size: 128, learning_rate: 0.003, patience: 3, epochs: 25}
 
 capsnet:
   <<: *study
   without: *others
   networks:
-    capsnet: {width: 64, patience: 1, epochs: 5}
+    capsnet: {width: 64, batch_size: 64, learning_rate: 0.0005, patience: 1, epochs: 5}
 
 # What each kind of information adds, and more events, to a dense network that is small enough to train often.
 causes:

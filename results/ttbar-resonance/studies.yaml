@@ -5,7 +5,7 @@ main: &main
   seed: 7   # so that the demo, which is one fold's test events, splits anew under the usual seed
   limits: &quantiles {methods: binned, binning: quantiles, baseline: none}
   networks: &networks
-    low-level: &paper {one_per: mass, folds: 5, batch_size: 256, patience: 5}
+    low-level: &paper {one_per: mass, folds: 5, learning_rate: 0.001, patience: 5}
     all: *paper
     extended: &extended
       <<: *paper

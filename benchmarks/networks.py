@@ -1,0 +1,37 @@
+"""The networks that are timed, with their events."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from inputs import Inputs
+
+import briki
+from briki.analysis.examples import TrainingSet
+from briki.analysis.searches.ttbar_resonance import TtbarResonance
+from briki.analysis.select import open_events
+from briki.models.job import Splits
+from briki.models.recipe import Recipe
+
+NETWORKS = {
+    "dense-kinematics": {},
+    "dense-4x200": TtbarResonance.networks["all"] | {"features": "kinematics", "one_per": []},
+    "cnn": {},
+    "cnn-kinematics": {},
+    "capsnet": {},
+    "mpnn": {},
+    "set": {},
+}
+
+
+def each_network(inputs: Inputs) -> Iterator[tuple[str, Recipe, Splits]]:
+    """Each network's name, recipe and events. Torch gets one thread."""
+    torch.set_num_threads(1)
+    with TemporaryDirectory() as name:
+        Path(name, "card.yaml").write_text(json.dumps(inputs.campaign() | {"networks": NETWORKS}))
+        card = briki.load_card(Path(name, "card.yaml"))
+        briki.select(card, name, workers=1)
+        for network, plan in card.networks.items():
+            yield network, plan.recipes[0], TrainingSet(card, open_events(card, Path(name)), plan).splits()
