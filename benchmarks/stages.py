@@ -36,7 +36,7 @@ def _stages(count: int) -> dict[str, Run]:
 
 
 def growth(_: Inputs) -> Iterator[Row]:
-    small, large = _stages(3), _stages(30)
+    small, large = _stages(10), _stages(100)
     for stage, (one, ten) in ((stage, (small[stage], large[stage])) for stage in small):
         measured = f"{one.seconds:.1f} to {ten.seconds:.1f} s, {one.memory:.0f} to {ten.memory:.0f} MB"
         yield Row(f"`{stage}` on ten times the events", "itself", "10 × at most", measured)

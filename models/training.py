@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.lr_scheduler import LinearLR
 from torch.optim.swa_utils import AveragedModel
 
 from briki.allocator import keep_freed_memory
@@ -24,6 +25,7 @@ from briki.models.recipe import OwnCode, Recipe
 _EVENTS_FOR_SCALING = 20_000
 _STEPS_BETWEEN_MEANS = 4
 _RATE_TIMES_INPUTS, _HIGHEST_RATE = 0.4, 5e-3
+_WARM_UP_STEPS = 40  # for those rates, which are too high for the first steps
 
 
 class Epoch(NamedTuple):
@@ -123,6 +125,7 @@ def fit(
     averaged = AveragedModel(model, multi_avg_fn=_recent_mean, use_buffers=True)
     smooth = cast(Classifier, averaged.module)
     optimiser = torch.optim.Adam(_with_rates(model, recipe.learning_rate), weight_decay=recipe.weight_decay, fused=True)
+    warm_up = LinearLR(optimiser, 1 if recipe.learning_rate else 1 / _WARM_UP_STEPS, total_iters=_WARM_UP_STEPS)
     if not isinstance(model, SetNetwork):  # batches of like events would mislead a user's batch normalisation
         training = replace(training, sizes=None)
     shuffler = np.random.default_rng(recipe.seed)
@@ -138,6 +141,7 @@ def fit(
                     sums = batch_sums(model, drawn, batch)
                 (sums[0] / len(batch)).backward()
                 optimiser.step()
+                warm_up.step()
                 totals += sums.tolist()
                 if left % _STEPS_BETWEEN_MEANS == 0:
                     averaged.update_parameters(model)
