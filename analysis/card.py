@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ class Card:
     """A validated card. The luminosity is in 1/fb."""
 
     path: Path
-    text: str
+    text: str = field(compare=False, repr=False)
     search: str
     setup: Setup
     regions: dict[str, Region]

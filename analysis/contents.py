@@ -7,8 +7,8 @@ import numpy as np
 
 from briki.analysis.tables import TextTable, number
 from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.header import ONE_PER_EVENT
 from briki.processors.reader.rows import Rows
-from briki.processors.reader.schema import ONE_PER_EVENT
 
 _EVENTS = 3000
 _BYTES_OF_A_LEAF = 200_000

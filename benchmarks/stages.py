@@ -36,6 +36,7 @@ def _stages(count: int) -> dict[str, Run]:
 
 
 def growth(_: Inputs) -> Iterator[Row]:
+    _stages(1)  # numba compiles
     small, large = _stages(10), _stages(100)
     for stage, (one, ten) in ((stage, (small[stage], large[stage])) for stage in small):
         measured = f"{one.seconds:.1f} to {ten.seconds:.1f} s, {one.memory:.0f} to {ten.memory:.0f} MB"

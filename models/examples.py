@@ -37,10 +37,12 @@ class Examples:
         chance = np.minimum(1, np.abs(self.weights) / np.abs(self.weights).mean())
         weights = np.divide(self.weights, chance, out=np.zeros(len(chance)), where=chance > 0)
         batches = list(self.batches(size, random.permutation(np.flatnonzero(random.random(len(chance)) < chance))))
-        for start in range(0, len(batches), _SORTED_TOGETHER) if self.sizes is not None else ():
+        if self.sizes is None:
+            return replace(self, weights=weights), batches
+        for start in range(0, len(batches), _SORTED_TOGETHER):
             some = batches[start : start + _SORTED_TOGETHER]
             events = np.concatenate(some)
-            alike = np.array_split(events[np.argsort(np.take(self.sizes, events), kind="stable")], len(some))
+            alike = np.array_split(events[np.argsort(self.sizes[events], kind="stable")], len(some))
             batches[start : start + len(some)] = [alike[place] for place in random.permutation(len(some))]
         return replace(self, weights=weights), batches
 

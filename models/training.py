@@ -23,7 +23,7 @@ from briki.models.examples import Examples
 from briki.models.recipe import OwnCode, Recipe
 
 _EVENTS_FOR_SCALING = 20_000
-_STEPS_BETWEEN_MEANS = 4
+_STEPS_BETWEEN_MEANS = 2
 _RATE_TIMES_INPUTS, _HIGHEST_RATE = 0.4, 5e-3
 _WARM_UP_STEPS = 40  # for those rates, which are too high for the first steps
 
@@ -100,10 +100,10 @@ def _with_rates(model: Classifier, rate: float | None) -> list[dict[str, Any]]:
 
 
 def _recent_mean(means: Sequence[Tensor], newest: Sequence[Tensor], count: Tensor | int) -> None:
-    """Update a running mean that spans about the last quarter of the steps."""
+    """Update a running mean that spans about the last eighth of the steps."""
     for mean, value in zip(means, newest, strict=True):
         if mean.is_floating_point():
-            mean.lerp_(value, 4 / (float(count) + 4))
+            mean.lerp_(value, 8 / (float(count) + 8))
         else:
             mean.copy_(value)
 

@@ -148,14 +148,14 @@ def _subjettiness(clusters: Clusters, settings: FatJets) -> Taus:
     known = np.full((len(clusters.slots), 4), np.nan)
 
     def taus(jets: np.ndarray, numbers: list[int]) -> np.ndarray:
-        unknown = np.isnan(known[np.ix_(jets, numbers)])
+        unknown = np.isnan(known[jets][:, numbers])
         if unknown.any():
             new, wanted = jets[unknown.any(axis=1)], np.compress(unknown.any(axis=0), numbers).tolist()
             offsets, items = take_lists(clusters.starts, new)
             # FastJet's Python interface measures only what it has clustered, and this merges nothing.
             unmerged = _clustered(offsets, clusters.particles.take(items, axis=0), "cambridge", 1e-6)
             known[np.ix_(new, wanted)] = ak.to_numpy(unmerged.njettiness(njets=wanted, R0=settings.radius))
-        return known[np.ix_(jets, numbers)]
+        return known[jets][:, numbers]
 
     return taus
 
@@ -179,7 +179,7 @@ def from_stored(jets: ak.Array, settings: FatJets, leaf: Callable[[str, str], np
     momenta = leaf("TrimmedP4", "ComputeTrimming")[:, 0] if settings.trimmed else four_momenta(*map(flat.values, POLAR))
 
     def taus(jets: np.ndarray, numbers: list[int]) -> np.ndarray:
-        return leaf("Tau", "ComputeNsubjettiness")[np.ix_(jets, np.subtract(numbers, 1))].astype(float)
+        return leaf("Tau", "ComputeNsubjettiness")[jets][:, np.subtract(numbers, 1)].astype(float)
 
     return _jets(flat.offsets, momenta, flat.values("home"), flat.values("slot"), taus)
 

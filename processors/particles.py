@@ -1,7 +1,7 @@
 """All of an event's objects as one list, for networks that take a set."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import awkward as ak
 import numpy as np
@@ -30,8 +30,12 @@ def _interleaved(sources: np.ndarray, values: np.ndarray, most: np.ndarray) -> t
     return offsets, objects[:filled].copy()
 
 
-class ObjectLists(NamedTuple):
-    """Each event's objects, as rows of `COMPONENTS`. Kinds count from 1, so that 0 can pad."""
+@dataclass(frozen=True)
+class ObjectLists:
+    """Each event's objects, as rows of `COMPONENTS`. Kinds count from 1, so that 0 can pad.
+
+    Called with some events, it makes their batch.
+    """
 
     offsets: np.ndarray
     values: np.ndarray

@@ -58,11 +58,12 @@ def evaluate_features(
 ) -> tuple[dict[str, Feature], dict[str, list[str]]]:
     """Each feature of the named sets, in single precision, and the names in each set."""
     features: dict[str, Feature] = {}
-    members = {}
+    members, checked = {}, {}  # sets share features
     for name in sets:
         with defined_by(region.features[name]):
             listed = list(region.features[name](search))
-            for feature in listed:
+            for feature in (feature for feature in listed if id(feature) not in checked):
+                checked[id(feature)] = feature
                 values = _checked(search, region, feature)
                 first = features.setdefault(feature.name, feature._replace(values=values))
                 if not np.array_equal(first.values, values):
@@ -102,9 +103,10 @@ def tabulate(
         for name, values in zip(IMAGE, (pixel, pt), strict=True):
             columns[name] = pa.LargeListArray.from_arrays(offsets, values)
     if region.objects:
-        offsets, objects = _objects(search, region)
-        require_finite(search, objects.ravel(), "an object's momentum", offsets * len(COMPONENTS))
-        columns[OBJECTS] = pa.LargeListArray.from_arrays(offsets * len(COMPONENTS), objects.ravel())
+        lists = _objects(search, region)
+        offsets, values = lists.offsets * len(COMPONENTS), lists.values.ravel()
+        require_finite(search, values, "an object's momentum", offsets)
+        columns[OBJECTS] = pa.LargeListArray.from_arrays(offsets, values)
     return pa.table(columns)
 
 

@@ -9,7 +9,10 @@ from hypothesis import strategies as st
 
 import briki
 from briki import processors as p
+from briki.processors import lazy
 from briki.processors.images import ImageStack
+from briki.processors.lazy import Field
+from briki.processors.objects import of_events
 from briki.processors.vectors import BEHAVIOR, POLAR
 from samples import TTBAR
 
@@ -43,6 +46,19 @@ def test_cone_sums_equal_a_table_of_distances(centres, particles):
     distance, (_, around) = centres.metric_table(particles, return_combinations=True)
     expected = ak.sum(around.pt[(distance < 1.2345) & (around.pt > 5)], axis=2)
     assert ak.almost_equal(p.cone_sums(centres, particles, 1.2345, 5), expected)
+
+
+@given(st.integers(0, 2**32))
+def test_a_dear_field_is_made_only_for_the_objects_that_are_left(seed):
+    random, asked = np.random.default_rng(seed), []
+    offsets = np.cumsum([0, *random.integers(0, 4, 20)])
+    fields = {name: Field(random.uniform(0, 3, offsets[-1]).copy, float) for name in POLAR}
+    fields["dear"] = Field.dear(lambda places: asked.append(places.tolist()) or 10 * places, offsets[-1], np.int64)
+    jets, events = lazy.lists(offsets, fields, "PtEtaPhiMLorentzVector"), np.flatnonzero(random.random(20) < 0.5)
+    left = of_events(p.by_falling_pt(p.within(jets, 1, 2)), events).dear.tolist()
+    assert asked == [[value // 10 for event in left for value in event]]
+    kept = jets[(jets.pt > 1) & (jets.eta < 2)]
+    assert left == kept.dear[ak.argsort(kept.pt, ascending=False)][events].tolist()
 
 
 def test_leading_needs_enough_objects():

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import briki
+from briki.processors.reader import directory
 from briki.processors.reader import file as file_module
 from briki.processors.reader.baskets import inflate
 from briki.processors.reader.file import DelphesFile
@@ -39,8 +40,9 @@ def test_every_numeric_leaf_equals_uproot_bit_for_bit(path):
         readable = [b for b in branches[name].branches if "fBits" not in b.name]
         numeric = [b.name for b in readable if b.typename[0].islower() or "TLorentzVector" in b.typename]
         assert [leaf.branch for leaf in collection.leaves.values()] == numeric
+        rows = whole(path)
         for key, leaf in collection.leaves.items():
-            rows, expected = whole(path), branches[name][leaf.branch].array(array_cache=None)
+            expected = branches[name][leaf.branch].array(array_cache=None)
             if leaf.padding:
                 parts = (expected.fP.fX, expected.fP.fY, expected.fP.fZ, expected.fE)
                 expected = ak.concatenate([part[..., None] for part in parts], axis=-1)
@@ -102,6 +104,43 @@ def test_usual_baskets_take_the_direct_path(name, inflated, monkeypatch):
     monkeypatch.setattr(file_module.direct, "AVAILABLE", True)
     np.testing.assert_array_equal(whole(DATA / name).values("Jet", "Phi"), general)
     assert inflated == []
+
+
+def test_a_kept_table_of_offsets_spares_inflating_it_and_is_not_trusted(tmp_path):
+    source = DATA / "zlib.root"
+    branch, intact = uproot.open(source)["Delphes"]["Jet.Eta"], whole(source).values("Jet", "Eta")
+    end = int(branch.member("fBasketSeek")[0] + branch.member("fBasketBytes")[0])
+
+    def after_pt(damaged_at=None, wrong_table=False):
+        data = bytearray(source.read_bytes())
+        if damaged_at:
+            data[damaged_at] ^= 0x55
+        (tmp_path / "a.root").write_bytes(data)
+        rows = whole(tmp_path / "a.root")
+        rows.values("Jet", "PT")
+        (table,) = rows.files[0]._tables.values()
+        table[10] += wrong_table << 26
+        return rows.values("Jet", "Eta")
+
+    np.testing.assert_array_equal(after_pt(wrong_table=True), intact)
+    np.testing.assert_array_equal(after_pt(damaged_at=end - 40), intact)  # in the table, which is not reached
+    with pytest.raises(briki.BrikiError, match="corrupt"):
+        whole(tmp_path / "a.root").values("Jet", "Eta")
+    with pytest.raises(briki.BrikiError, match="corrupt"):
+        after_pt(damaged_at=end - 900)
+
+
+def test_the_keys_of_a_file_over_2_gb_are_listed(tmp_path):
+    with uproot.recreate(tmp_path / "a.root") as file:
+        file.file._cascading.freesegments.allocate(2**31)  # a hole
+        file["first"], file["n" * 300] = "text", "more"
+    theirs = uproot.open(tmp_path / "a.root")
+    assert theirs.file.is_64bit
+    assert theirs.fSeekKeys > 2**31
+    with (tmp_path / "a.root").open("rb") as stream:
+        assert directory.parse_head(stream.read(100))[:2] == (str(theirs.file.uuid), theirs.file.fEND)
+    with pytest.raises(briki.BrikiError, match=r"it holds first, n{300}\)"):
+        DelphesFile(str(tmp_path / "a.root"))
 
 
 def test_only_baskets_with_a_survivor_are_inflated(inflated):

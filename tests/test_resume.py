@@ -9,11 +9,14 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import psutil
 import pytest
 
 import briki
+from briki.analysis.finished import is_up_to_date
+from briki.analysis.results import stored_outcome
 from briki.condor.local import local_client
 from briki.processors import tasks
 from briki.processors.reader.file import DelphesFile
@@ -282,3 +285,43 @@ def test_a_rerun_does_nothing_until_something_changes(demo_run, tmp_path):
     assert rerun() == (first, True)
     demo_card(tmp_path, networks=networks, luminosity="6000 /fb")
     assert rerun()[0].limits[0].cls.limit_fb < first.limits[0].cls.limit_fb
+
+
+def test_the_command_sees_any_change_without_loading_the_search(tmp_path):
+    (tmp_path / "limits.py").write_text("JETS = 2")
+    (tmp_path / "mine.py").write_text(
+        "import awkward as ak\nfrom briki import processors as p\nfrom limits import JETS\n"
+        "class Mine(p.Search):\n    regions = {'r': p.Region(cuts={'jets': lambda s: ak.num(s.jets) >= JETS})}"
+    )
+    for name in ("b1", "s"):
+        copy_of(TTBAR, tmp_path / f"{name}.root")
+    card, output = tmp_path / "card.yaml", tmp_path / "out"
+    samples = "{b: {files: b*.root, cross_section: 1 pb}, s: {files: s.root, cross_section: 1 pb, signal: {m: 1}}}"
+    card.write_text(f"search: mine.py:Mine\nluminosity: 1 /fb\nlimits: {{methods: counting}}\nsamples: {samples}")
+    first = briki.run(card, output)
+    assert first == stored_outcome(output)
+    command = [sys.executable, "-X", "importtime", "-m", "briki", "run", card, "-o", output]
+    again = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "Expected reach by counting" in again.stdout
+    assert "awkward" not in again.stderr
+    assert not is_up_to_date(card, output, n_minus_one=True)
+
+    def noticed(path, content):
+        before = (path.read_bytes(), path.stat()) if path.exists() else None
+        path.unlink() if content is None else path.write_bytes(content)
+        found = not is_up_to_date(card, output, False)
+        if before:
+            path.write_bytes(before[0])
+            os.utime(path, ns=(before[1].st_atime_ns, before[1].st_mtime_ns))
+        else:
+            path.unlink()
+        assert is_up_to_date(card, output, False)
+        return found
+
+    assert noticed(card, card.read_bytes().replace(b"1 /fb", b"2 /fb"))
+    assert noticed(tmp_path / "limits.py", b"JETS = 3")
+    assert all(noticed(tmp_path / name, b"") for name in ("b2.root", "s.root", "awkward.py"))
+    assert all(noticed(path, None) for path in (tmp_path / "b1.root", output / "report.html", card))
+    assert not noticed(tmp_path / "notes.txt", b"")
+    briki.run(replace(briki.load_card(card), luminosity=2), output)
+    assert not is_up_to_date(card, output, False)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 import briki
 from briki import BrikiError
 from briki.models import insight, training
+from briki.models.architectures.base import Dropout
 from briki.models.architectures.layered import Layered
 from briki.models.examples import Examples
 from briki.models.export import check_parity, to_onnx
@@ -48,6 +51,34 @@ def test_signed_and_unequal_weights_set_the_odds():
     share = weights[plain.is_signal].sum() / weights.sum()
     assert share == pytest.approx(1 / 3, abs=0.03)
     assert torch.sigmoid(model.output.bias).item() == pytest.approx(share, abs=0.015)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(share), torch.ones(40_001, 7)
+    values = dropout(ones)
+    assert values.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    np.testing.assert_allclose((values == 0).float().mean(dim=0), share, atol=0.01)
+    np.testing.assert_allclose(torch.corrcoef(values.T), np.eye(7), atol=0.02)
+    assert dropout.eval()(ones).equal(ones)
+
+
+def test_batches_of_like_length_hold_every_event_once_with_less_padding():
+    sizes = np.random.default_rng(0).integers(2, 20, 1001)
+    mixed, alike = (
+        replace(examples(1001, 1), sizes=given).drawn(np.random.default_rng(1), 64)[1] for given in (None, sizes)
+    )
+    assert sorted(np.concatenate(alike)) == list(range(1001))
+    assert sum(sizes[batch].max() for batch in alike) < 0.75 * sum(sizes[batch].max() for batch in mixed)
+
+
+def test_the_default_rates_suit_narrow_layers_and_a_given_rate_is_for_all():
+    events, layers = examples(1000, 1), {"feature_layers": (8, 1000), "epochs": 6}
+    by_layer, widest = (fit(Recipe(**layers, learning_rate=rate), events, events)[0] for rate in (None, 4e-4))
+    start = untrained(Recipe(**layers), events).branches["features"][0].weight
+    moved = [(model.branches["features"][0].weight - start).abs().max().item() for model in (by_layer, widest)]
+    assert moved[1] < 6 * 16 * 4e-4 * 1.5 < moved[0]
 
 
 def test_an_export_that_differs_from_torch_is_refused():

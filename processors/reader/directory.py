@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from uuid import UUID
 
+from briki.processors.reader.baskets import Bytes
+
 HEAD_BYTES = 4096
 DIRECTORY_BYTES = 42
 
@@ -30,14 +32,14 @@ class Key(NamedTuple):
     length: int
 
 
-def parse_head(data: bytes) -> Head:
+def parse_head(data: Bytes) -> Head:
     """What a file's first bytes say."""
     large = int.from_bytes(data[4:8]) >= 1_000_000
     begin, end, name_bytes, identity = struct.unpack_from(">8xiq16xi19x16s" if large else ">8xii12xi15x16s", data)
     return Head(str(UUID(bytes=identity)), end, begin + name_bytes)
 
 
-def keys_range(directory: bytes) -> tuple[int, int]:
+def keys_range(directory: Bytes) -> tuple[int, int]:
     """The place and length of the record that lists a directory's keys."""
     length, place = struct.unpack_from(">10xi20xq" if int.from_bytes(directory[:2]) > 1000 else ">10xi12xi", directory)
     return place, length

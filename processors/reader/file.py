@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from briki.errors import BadFileError, BrikiError
-from briki.processors.reader import direct, directory, remote
+from briki.processors.reader import direct, directory, remote, tables
 from briki.processors.reader.baskets import Bytes, inflate, take_entries
 from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
 from briki.urls import is_url, public
@@ -40,6 +40,7 @@ class DelphesFile:
         self._steps: Sequence[Sequence[Leaf]] = ()
         self._held: dict[int, bytes] = {}
         self._held_leaves: set[int] = set()
+        self._tables: dict[str, np.ndarray] = {}
         try:
             start = self._open()
             if not start.startswith(b"root"):
@@ -113,7 +114,7 @@ class DelphesFile:
 
     def expect(self, steps: Sequence[Sequence[Leaf]]) -> None:
         """Name the groups of leaves that are read together, and so are fetched together. What is held is dropped."""
-        self._steps, self._held, self._held_leaves = steps, {}, set()
+        self._steps, self._held, self._held_leaves, self._tables = steps, {}, set(), {}
 
     def hold(self, leaves: Sequence[Leaf], entries: np.ndarray) -> None:
         """Fetch the baskets of some leaves and entries of a file behind a URL in one go, and keep them."""
@@ -146,7 +147,9 @@ class DelphesFile:
                 self.hold(next((step for step in self._steps if leaf in step), [leaf]), entries)
             if direct.AVAILABLE and not self.remote:
                 with _Opened(self.path) as descriptor:
-                    done, piece = direct.take_usual(descriptor, baskets, limit, self.entries, entries, sizes)
+                    known = self._tables.get(leaf.kin, tables.NONE)
+                    done, piece, known = direct.take_usual(descriptor, baskets, limit, entries, sizes, known)
+                    self._tables[leaf.kin] = known
                 pieces, baskets = [piece], baskets[done:]
             if len(baskets):
                 for record, basket in zip(self._fetch(baskets[:, :2].tolist()), baskets[:, 2:].tolist(), strict=True):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
 _HAS_COUNT = 0x40000000
 _NEW_CLASS = 0xFFFFFFFF
 _CLONES_MEMBER = 31
@@ -45,13 +46,14 @@ class Leaf:
     """A numeric member of a collection: its branch, its row in the table of leaves, and one object's type.
 
     `padding` counts items to skip at the start of the last axis. A TLorentzVector is stored as a header as
-    long as four doubles, then px, py, pz and E.
+    long as four doubles, then px, py, pz and E. Leaves of one `kin` have the same number of objects in each event.
     """
 
     branch: str
     row: int
     dtype: np.dtype
     shape: tuple[int, ...]
+    kin: str
     padding: int = 0
 
 
@@ -158,14 +160,14 @@ def _skim(data: np.ndarray, at: int, table: np.ndarray, text: np.ndarray) -> tup
 @lru_cache(maxsize=64)
 def _layout(text: bytes) -> Layout:
     layout: Layout = {}
-    current = Collection("", {}, {})
+    current, kin = Collection("", {}, {}), ""
     fields = text.split(b"\0")[:-1]
     for row in range(len(fields) // 3):
         name, stored_class = (field.decode(errors="replace") for field in fields[3 * row : 3 * row + 2])
         role, streamer = fields[3 * row + 2]
         code = streamer & 127
         if role == 1:
-            current = Collection(stored_class, {}, {})
+            current, kin = Collection(stored_class, {}, {}), "one" if stored_class in ONE_PER_EVENT else str(row)
             if stored_class:
                 layout.setdefault(name, current)  # like ROOT, the first of a name
         elif role == 3:
@@ -174,11 +176,11 @@ def _layout(text: bytes) -> Layout:
             if 0 in shape:
                 raise ValueError(f"the branch {name} is an array of no length")
             if code < 2 * _FIXED_ARRAY and code % _FIXED_ARRAY in _NUMBERS:
-                current.leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape)
+                current.leaves[member] = Leaf(name, row, np.dtype(_NUMBERS[code % _FIXED_ARRAY]), shape, kin)
             elif (code == _OBJECT_ARRAY and member.endswith("P4")) or (code == _OBJECT and member in _FOUR_VECTORS):
-                current.leaves[member] = Leaf(name, row, np.dtype(float), (*shape, 4), padding=4)
+                current.leaves[member] = Leaf(name, row, np.dtype(float), (*shape, 4), kin, padding=4)
             elif code == _OBJECT and member in _REFERENCES:
-                current.references[member] = Leaf(name, row, np.dtype(np.uint8), ())
+                current.references[member] = Leaf(name, row, np.dtype(np.uint8), (), name)
     return {name: collection for name, collection in layout.items() if collection.leaves}
 
 

@@ -17,6 +17,7 @@ from briki.errors import BrikiError
 from briki.processors import lazy
 from briki.processors.lazy import Field
 from briki.processors.reader.file import DelphesFile
+from briki.processors.reader.header import ONE_PER_EVENT
 from briki.processors.reader.rows import Rows
 from briki.processors.vectors import BEHAVIOR
 
@@ -36,7 +37,6 @@ _VECTORS: dict[str, tuple[str, Mapping[str, str | None]]] = {
     "Tower": ("PtEtaPhiMLorentzVector", _MASSLESS | {"pt": "ET"}),
     "MissingET": ("PolarTwoVector", {"pt": "MET", "phi": "Phi"}),
 }
-ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
 _RENAMED = {"E": "StoredE", "M": "StoredM"}  # vector would take these for coordinates
 _LEPTONS = {"Electron": 11, "Muon": 13}
 RECLUSTERED = 4095  # the `home` of jets that are not from the file
