@@ -1,26 +1,21 @@
 """The files that sum up an output folder: `cutflow.json`, `histograms.root` and `manifest.json`."""
 
 import math
-from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 import hist
-import numpy as np
 import uproot
 
 from briki import __version__
 from briki.analysis.card import Card
-from briki.analysis.histograms import distributions
+from briki.analysis.histograms import distributions, feature_histograms, score_histogram
 from briki.analysis.n_minus_one import open_n_minus_one
 from briki.analysis.names import safe_name
 from briki.analysis.results import RESULTS_FORMAT, Cutflow
 from briki.analysis.store import STORE_FORMAT, Store
 from briki.atomic import replacing, write_json
-from briki.processors.features import BINS, histogram
-from briki.processors.hashing import Split, share
 from briki.processors.scoring import NETWORK_FORMAT
-from briki.processors.table import WEIGHT
 
 _LIBRARIES = ("awkward", "coffea", "numba", "numpy", "onnxruntime", "uproot")
 
@@ -43,35 +38,6 @@ def cutflow_of(card: Card, events: Store) -> Cutflow:
                 ]
             ]
     return cutflow
-
-
-def _hist(sums: np.ndarray, scale: float, limits: Sequence[float], label: str) -> hist.Hist:
-    filled = hist.Hist(
-        hist.axis.Regular(BINS, limits[0], limits[1], name="x", label=label), storage=hist.storage.Weight()
-    )
-    filled[...] = sums * [scale, scale**2]
-    return filled
-
-
-def feature_histograms(events: Store, region: str, sample: str) -> dict[str, hist.Hist]:
-    """The yield in each bin of each feature."""
-    features, scale = events.record(region, sample).columns["features"], events.index.samples[sample].scale
-    sums, histograms = events.histograms(region, sample), {}
-    for name, feature in features.items():
-        unit = feature["unit"]
-        histograms[name] = _hist(sums[name], scale, feature["range"], f"{name} [{unit}]" if unit else name)
-    return histograms
-
-
-def score_histogram(scores: Store, network: str, sample: str) -> hist.Hist:
-    """The yield in each bin of a network's score, estimated from test events."""
-    sums = np.zeros((BINS + 2, 2))
-    for part in scores.parts(network, sample, ["split", "score", WEIGHT]):
-        test = part["split"].to_numpy() == Split.TEST
-        below_one = np.minimum(part["score"].to_numpy()[test], np.float32(1 - 1e-7))
-        sums += histogram(below_one, part[WEIGHT].to_numpy()[test], 0.0, 1.0)
-    tested = share(Split.TEST, scores.record(network, sample).columns["folds"])
-    return _hist(sums, scores.index.samples[sample].scale / tested, (0, 1), "score")
 
 
 def _write_histograms(card: Card, path: Path, events: Store | None, scores: Store | None) -> None:

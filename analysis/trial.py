@@ -42,7 +42,7 @@ def _run(card: Card, sample: str, regions: list[str], files: Sequence[DelphesFil
         try:
             tally = SelectProcessor(card.setup_for(sample), regions).tally(rows)
         except TooManyRowsError as error:
-            events = max(1, int(len(rows) / (1.5 * error.excess)))
+            events = error.fewer(len(rows))
         except BrikiError as error:
             return Trial(problems=[str(error)])
         else:

@@ -2,8 +2,8 @@
 
     python benchmarks/table.py WORK [PART...]
 
-It simulates its inputs and builds its yardsticks in WORK, where they are kept. That needs micromamba, and the
-part `remote` needs `xrootd`. Copies of the inputs go to $TMPDIR, which is best in memory and needs 4 GB.
+It simulates its inputs and builds its yardsticks in WORK, where they are kept and take 7 GB. That needs micromamba,
+and the part `remote` needs `xrootd`. Copies of the inputs go to $TMPDIR, which is best in memory and needs 6 GB.
 """
 
 import sys

@@ -169,7 +169,7 @@ class Scanner:
                     tally = self.processors[task.sample].tally(Rows.of(ranges, LEAF_BUDGET))
             except TooManyRowsError as error:
                 reading.pending.extendleft(reversed(batch))
-                events = max(1, int(sum(span.stop - span.start for span in batch) / (1.5 * error.excess)))
+                events = error.fewer(sum(span.stop - span.start for span in batch))
                 continue
             except BadFileError as error:
                 reading.pending.extendleft(reversed(batch))

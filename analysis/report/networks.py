@@ -11,6 +11,7 @@ from scipy.special import kolmogorov
 from briki.analysis.card import Card
 from briki.analysis.channels import Discriminant
 from briki.analysis.counting import count
+from briki.analysis.histograms import score_histogram
 from briki.analysis.report.figures import (
     USUAL,
     add_legend,
@@ -26,7 +27,6 @@ from briki.analysis.report.page import Section
 from briki.analysis.results import Limit
 from briki.analysis.scored import Channel, roc_curve, summed
 from briki.analysis.store import Store
-from briki.analysis.summary import score_histogram
 from briki.analysis.tables import TextTable, describe, number, with_error
 
 Record = Mapping[str, Any]

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from briki.analysis.card import Card
 from briki.analysis.crossings import axes_for
 from briki.analysis.events import Events
-from briki.analysis.histograms import distributions
+from briki.analysis.histograms import distributions, feature_histograms
 from briki.analysis.report.figures import (
     SMALL,
     Sums,
@@ -28,7 +28,6 @@ from briki.analysis.report.figures import (
 )
 from briki.analysis.report.page import Section
 from briki.analysis.store import Store
-from briki.analysis.summary import feature_histograms
 from briki.analysis.tables import TextTable, cutflow_table, describe, number, with_error
 from briki.processors.n_minus_one import has_n_minus_one
 from briki.processors.search import ALL_EVENTS

@@ -14,7 +14,7 @@ from dask_awkward.lib.unproject_layout import unproject_layout
 
 from briki.errors import BrikiError
 from briki.processors.reader.file import DelphesFile
-from briki.processors.reader.rows import Rows
+from briki.processors.reader.rows import Rows, require_increasing
 from briki.processors.reader.schema import ROW, nano_events
 from briki.processors.vectors import POLAR
 
@@ -31,8 +31,7 @@ class _Files:
 
     def rows(self, numbers: np.ndarray) -> Rows:
         """The events with these increasing numbers."""
-        if (numbers[1:] <= numbers[:-1]).any():
-            raise BrikiError("The events are reordered or repeated. Cut them with masks and slices only.")
+        require_increasing(numbers)
         bounds = np.searchsorted(numbers, self.firsts)
         used = np.flatnonzero(np.diff(bounds)).tolist() or [0]
         entry = numbers - np.repeat(self.firsts[:-1], np.diff(bounds))

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 from numba import njit
 
-from briki.errors import BadFileError
+from briki.errors import BadFileError, BrikiError
 from briki.processors.reader import references
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
@@ -30,6 +30,16 @@ class TooManyRowsError(Exception):
     def __init__(self, excess: float) -> None:
         super().__init__(excess)
         self.excess = excess
+
+    def fewer(self, events: int) -> int:
+        """How many of so many events should fit."""
+        return max(1, int(events / (1.5 * self.excess)))
+
+
+def require_increasing(numbers: np.ndarray) -> None:
+    """Stop unless a user's events are still in the order of their files."""
+    if (numbers[1:] <= numbers[:-1]).any():
+        raise BrikiError("The events are reordered or repeated. Cut them with masks and slices only.")
 
 
 @njit(cache=True)

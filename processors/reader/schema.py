@@ -18,7 +18,7 @@ from briki.processors import lazy
 from briki.processors.lazy import Field
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import ONE_PER_EVENT
-from briki.processors.reader.rows import Rows
+from briki.processors.reader.rows import Rows, require_increasing
 from briki.processors.vectors import BEHAVIOR
 
 _MASSLESS = {"pt": "PT", "eta": "Eta", "phi": "Phi", "mass": None}
@@ -129,8 +129,7 @@ def rows_of(events: ak.Array) -> Rows:
     """The rows behind NanoEvents: ours, cut or not, or the chunk that coffea's `Runner` hands over."""
     if _ROWS in events.attrs:
         rows, index = events.attrs[_ROWS], ak.to_numpy(events[ROW])
-        if (index[1:] <= index[:-1]).any():
-            raise BrikiError("The events are reordered or repeated. Cut them with masks and slices only.")
+        require_increasing(index)
         return rows if len(index) == len(rows) else rows.take(index)
     chunk = events.layout.purelist_parameter("metadata") or {}
     if "entrystop" not in chunk or chunk["entrystop"] - chunk["entrystart"] != len(events):
