@@ -27,6 +27,8 @@ _CAMPAIGN = HERE.parent / "results/doubly-charged/samples.yaml"
 _TTBAR = ["Beams:eCM = 13000", "Top:gg2ttbar = on", "Top:qqbar2ttbar = on"]
 _SIMULATED = {
     "four-tops": {"process": "p p > t t~ t t~", "energy": "14 TeV", "detector": "doubly-charged", "events": 10_000},
+    "dilepton": {"process": "p p > t t~, t > b l+ vl, t~ > b~ l- vl~", "events": 8000}
+    | {"energy": "13 TeV", "detector": "stock/delphes_card_CMS.tcl"},
     "rho": {"model": "rho", "process": "p p > rho > t t~", "parameters": {"MRHO": 1000, "WRHO": 400}, "events": 2500}
     | {"energy": "13 TeV", "detector": "ttbar-resonance", "force": "semileptonic"},
 }

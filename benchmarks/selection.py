@@ -72,8 +72,10 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     every = loop | {"RDataFrame": [inputs.program("frame")]} | COFFEA
     yield Row("`resolved`, ttbar", "C++", "2.0", race("resolved", file("ttbar"), 300, every))
     yield Row("`same-sign`, four tops", "C++", "1.5", race("same-sign", file("four-tops"), 20, loop | COFFEA))
-    yield Row("`boosted`, ttbar", "C++ with FastJet", "1.0", race("boosted", file("ttbar"), 10, loop | COFFEA))
-    yield Row("`boosted`, ρ at 1 TeV", "C++ with FastJet", "1.0", race("boosted", file("rho"), 6, loop | COFFEA))
+    yield Row("`boosted`, ttbar", "C++ with FastJet", "1.0", race("boosted", file("ttbar"), 20, loop | COFFEA))
+    yield Row("`boosted`, ρ at 1 TeV", "C++ with FastJet", "1.0", race("boosted", file("rho"), 12, loop | COFFEA))
+    for label, name in (("ttbar", "ttbar"), ("ttbar with two leptons", "dilepton")):
+        yield Row(f"a user's search, {label}", "plain coffea", "", race("bbll", file(name), 20, COFFEA))
 
 
 def odd_rows(inputs: Inputs) -> Iterator[Row]:

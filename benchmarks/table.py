@@ -21,6 +21,7 @@ PARTS = {
     "limits": "limits.rows",
     "start-up": "stages.start_up",
     "growth": "stages.growth",
+    "scale": "scale.rows",
 }
 
 if __name__ == "__main__":
