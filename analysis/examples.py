@@ -78,7 +78,7 @@ class TrainingSet:
         self.record = input_record(card, plan, events.record(plan.region, samples[0].sample).columns)
         tables = (part for s in samples for part in events.parts(plan.region, s.sample, input_columns(self.record)))
         self._makers = input_makers(self.record, tables, compact=True)
-        self._sizes = list_sizes(self._makers)
+        self._sizes = list_sizes(self._makers, plan.settings.architecture)
         if parameter := plan.settings.condition:  # a background event takes the value of a hypothesis at random
             values = np.array([signal[parameter] for signal, _ in plan.trained_on], np.float32)
             drawn = (hashing.uniform(self._keys, card.setup.seed, "condition") * len(values)).astype(int)

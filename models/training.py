@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,7 +17,6 @@ from briki.errors import BrikiError
 from briki.models.architectures import ARCHITECTURES
 from briki.models.architectures.base import Classifier
 from briki.models.architectures.own import Own
-from briki.models.architectures.sets import SetNetwork
 from briki.models.examples import Examples
 from briki.models.recipe import OwnCode, Recipe
 
@@ -90,7 +88,7 @@ def _with_rates(model: Classifier, rate: float | None) -> list[dict[str, Any]]:
     """The parameters in groups, each with its learning rate.
 
     Adam moves every weight by about the rate, and so a node by that times its number of inputs. One rate that is safe
-    for the widest layer leaves the narrow ones far behind, so by default it falls with that number (arXiv:2203.03466).
+    for the widest layer leaves the narrow ones far behind, so by default it falls with that number.
     """
     groups: dict[float, list[Tensor]] = {}
     for parameter in model.parameters():
@@ -126,8 +124,6 @@ def fit(
     smooth = cast(Classifier, averaged.module)
     optimiser = torch.optim.Adam(_with_rates(model, recipe.learning_rate), weight_decay=recipe.weight_decay, fused=True)
     warm_up = LinearLR(optimiser, 1 if recipe.learning_rate else 1 / _WARM_UP_STEPS, total_iters=_WARM_UP_STEPS)
-    if not isinstance(model, SetNetwork):  # batches of like events would mislead a user's batch normalisation
-        training = replace(training, sizes=None)
     shuffler = np.random.default_rng(recipe.seed)
     history: list[Epoch] = []
     best, best_state = 0, model.state_dict()

@@ -19,9 +19,13 @@ def input_columns(record: Mapping[str, Any]) -> list[str]:
     return [*record["features"], *(IMAGE if record["image"] else ()), *([OBJECTS] if record["kinds"] else ())]
 
 
-def list_sizes(makers: Mapping[str, Maker]) -> np.ndarray | None:
-    """The length of each event's list of objects, if that is among the inputs."""
-    return np.diff(lists.offsets) if isinstance(lists := makers.get("objects"), ObjectLists) else None
+def list_sizes(makers: Mapping[str, Maker], architecture: str | None) -> np.ndarray | None:
+    """The length of each event's list of objects, for the built-in network over sets, whose batches go by length.
+
+    Another module may depend on its padding, or normalise over its batch.
+    """
+    lists = makers.get("objects")
+    return np.diff(lists.offsets) if architecture == "set" and isinstance(lists, ObjectLists) else None
 
 
 def _places(wanted: list[str], stored: list[str]) -> list[int]:

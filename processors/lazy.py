@@ -45,7 +45,7 @@ class Field(NamedTuple):
 
 
 class _Dear(VirtualNDArray):
-    """A buffer that remembers its field's `some`."""
+    """A buffer that remembers its field's `some`. Awkward's copies of it do not."""
 
     __slots__ = ("some",)
 

@@ -129,7 +129,7 @@ class Network:
 
     def _scores(self, paths: list[str], makers: Mapping[str, Maker], events: np.ndarray) -> np.ndarray:
         sessions = {path: session_of(self.models[path]) for path in paths}
-        size, sizes = batch_size(makers), list_sizes(makers)
+        size, sizes = batch_size(makers), list_sizes(makers, self.record.get("recipe", {}).get("architecture"))
         order = np.arange(len(events)) if sizes is None else np.argsort(sizes[events], kind="stable")  # less padding
         scores = np.empty((len(sessions), len(events)), np.float32)
         for start in range(0, len(events), size):

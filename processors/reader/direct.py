@@ -1,6 +1,6 @@
 """The usual baskets of a local file, read and inflated without Python in between, which would double their cost.
 
-The usual basket is stored plain or as one zlib block. At any other, and at any fault, the loop just stops: the
+The usual basket is stored plain or as one zlib block. At any other, and at most faults, the loop just stops: the
 general path in `file.py` then takes over, and reports what is wrong.
 """
 

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class DelphesFile:
             with _FIRST_KERNEL:
                 self.entries, self.layout, self._leaves = parse_tree(self._header)
         except Exception as error:
-            raise self._explained(error, "its header") from error
+            self._fail(error, "its header")
         if not self.layout:
             raise self._bad("its tree holds no Delphes collections. Give a file as Delphes or hadd wrote it.")
         if self.entries <= 0:
@@ -88,14 +89,14 @@ class DelphesFile:
             )
         return last[TREE]
 
-    def _explained(self, error: Exception, what: str) -> Exception:
-        """What to raise for an error in reading `what`. Each decompressor and transport has exceptions of its own."""
+    def _fail(self, error: Exception, what: str) -> NoReturn:
+        """Report an error in reading `what`. Each decompressor and transport has exceptions of its own."""
         if isinstance(error, BrikiError | MemoryError):
-            return error
+            raise error
         reason = getattr(error, "strerror", None) or (str(error).strip().splitlines() or [type(error).__name__])[0]
         if isinstance(error, OSError) and (self.remote or error.errno):
-            return self._bad(f"cannot be opened or read ({reason}). Check the path.", passing=True)
-        return self._bad(f"is corrupt or unreadable in {what} ({reason}). {_REMEDY}")
+            raise self._bad(f"cannot be opened or read ({reason}). Check the path.", passing=True) from error
+        raise self._bad(f"is corrupt or unreadable in {what} ({reason}). {_REMEDY}") from error
 
     def _require_inside(self, ranges: Sequence[remote.Range]) -> None:
         if any(place < 0 or length <= 0 or place + length > self.bytes for place, length in ranges):
@@ -124,7 +125,7 @@ class DelphesFile:
             self._require_inside(ranges)
             self._held |= remote.fetch(self._source, ranges)
         except Exception as error:
-            raise self._explained(error, "its baskets") from error
+            self._fail(error, "its baskets")
         self._held_leaves.update(leaf.row for leaf in leaves)
 
     def waits_for(self, leaf: Leaf) -> bool:
@@ -158,7 +159,7 @@ class DelphesFile:
                 last = embedded_payload(self._header, row)
                 pieces.append(_taken(last, written, self.entries - written, entries, sizes))
         except Exception as error:
-            raise self._explained(error, f"branch {leaf.branch}") from error
+            self._fail(error, f"branch {leaf.branch}")
         return pieces
 
 
