@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import awkward as ak
@@ -15,6 +16,7 @@ from briki.processors.lazy import Field, Flat
 from briki.processors.reader.rows import take_lists
 from briki.processors.vectors import POLAR
 
+_FARTHEST_MOVE = 64
 _CARTESIAN = ("x", "y", "z", "t", "px", "py", "pz", "E")
 
 
@@ -94,10 +96,13 @@ def scaled(objects: ak.Array, factor: float) -> ak.Array:
 
 
 @njit(cache=True)
-def _falling(offsets: np.ndarray, pt: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each event starts, and the places of its `kept` objects from every row of `offsets`, by falling pT."""
+def _merged(offsets: np.ndarray, pt: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Where each event starts, the places of its `kept` objects from every row of `offsets`, and if they are sorted.
+
+    They are sorted by insertion, which suits the usual few objects, until one has to move far.
+    """
     starts, order = np.zeros(offsets.shape[1], np.int64), np.empty(len(pt) + 1, np.int64)
-    filled = 0
+    filled, is_sorted = 0, True
     for event in range(len(starts) - 1):
         first = filled
         for source in range(len(offsets)):
@@ -105,15 +110,24 @@ def _falling(offsets: np.ndarray, pt: np.ndarray, kept: np.ndarray) -> tuple[np.
                 order[filled] = item
                 filled += kept[item]
         starts[event + 1] = filled
-        for i in range(first + 1, filled):
-            if pt[order[i]] > pt[order[i - 1]]:
-                if filled - first == 2:
-                    order[i], order[i - 1] = order[i - 1], order[i]
-                else:
-                    items = order[first:filled].copy()
-                    order[first:filled] = items[np.argsort(-pt[items], kind="mergesort")]
+        for i in range(first + 1, filled if is_sorted else 0):
+            at = i
+            while at > first and pt[order[at]] > pt[order[at - 1]]:
+                order[at], order[at - 1] = order[at - 1], order[at]
+                at -= 1
+            if i - at > _FARTHEST_MOVE:
+                is_sorted = False
                 break
-    return starts, order[:filled]
+    return starts, order[:filled], is_sorted
+
+
+def _falling(offsets: np.ndarray, pt: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`_merged`, by falling pT. NumPy sorts long lists, since numba's sort takes five seconds to compile."""
+    starts, order, is_sorted = _merged(offsets, pt, kept)
+    if not is_sorted:
+        for start, stop in pairwise(starts.tolist()):
+            order[start:stop] = order[start:stop][np.argsort(-pt[order[start:stop]], kind="stable")]
+    return starts, order
 
 
 def accepted(collections: Sequence[ak.Array], acceptance: Acceptance | None, **more: Field) -> ak.Array:

@@ -61,6 +61,12 @@ def test_a_dear_field_is_made_only_for_the_objects_that_are_left(seed):
     assert left == kept.dear[ak.argsort(kept.pt, ascending=False)][events].tolist()
 
 
+def test_long_lists_are_sorted_too_and_equals_keep_their_order():
+    pt = ak.unflatten(np.random.default_rng(0).integers(0, 50, 1505).astype(float), [3, 1000, 0, 500, 2])
+    objects = ak.zip({"pt": pt, "eta": pt * 0, "phi": pt * 0, "mass": pt * 0, "place": ak.local_index(pt)})
+    assert p.by_falling_pt(objects).place.tolist() == ak.argsort(-pt, stable=True).tolist()
+
+
 def test_leading_needs_enough_objects():
     with pytest.raises(ValueError, match="fewer than 2"):
         p.leading(collection([[(1, 0, 0)], [(1, 0, 0)] * 2]), 2, "pt")
