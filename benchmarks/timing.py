@@ -1,13 +1,11 @@
 """Timing whole commands on one core."""
 
 import json
-import os
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from inputs import card_for
@@ -34,17 +32,22 @@ class Run(NamedTuple):
     selected: int = 0
 
 
+# A process inherits the peak memory of its parent, so a small one stands between.
+_MEASURE = """import os, sys, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1e3)
+sys.exit(status != 0)"""
+
+
 def command(*words: object) -> tuple[Run, str]:
     """Run a command on one core, and return its output too."""
-    core, start = str(min(os.sched_getaffinity(0))), time.perf_counter()
-    with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
-        process = subprocess.Popen(["taskset", "-c", core, *map(str, words)], stdout=output, stderr=errors)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        output.seek(0), errors.seek(0)
-        if process.returncode:
-            sys.exit(f"{words[:4]} failed: {errors.read()[-2000:]}")
-        return Run(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1e3), output.read()
+    done = subprocess.run([sys.executable, "-c", _MEASURE, *map(str, words)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{words[:4]} failed: {done.stderr[-2000:]}")
+    output, _, measured = done.stdout.rstrip().rpartition("\n")
+    return Run(*map(float, measured.split())), output
 
 
 def briki_command(*words: object) -> Run:
