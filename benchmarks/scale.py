@@ -1,6 +1,6 @@
 """`briki select` on 100 million events in 10,000 files: one worker against two, memory, and the cost of a task.
 
-The files take 15 GB of the work folder meanwhile, and should fit in the page cache. Times are of the whole command.
+The files and the results take 18 GB of $TMPDIR. Times are of the whole command.
 """
 
 import shutil
@@ -58,7 +58,7 @@ def cost_of_a_task(card: Path) -> float:
 
 
 def rows(inputs: Inputs) -> Iterator[Row]:
-    with TemporaryDirectory(dir=inputs.folder) as name:
+    with TemporaryDirectory() as name:
         files = copies(inputs.file("ttbar-10000"), Path(name), 10_000)
         card, few = card_for("resolved", ["*.root"], Path(name, "card.yaml")), Path(name, "few.yaml")
         timed(card_for("resolved", files[:40], few), 1)  # numba compiles

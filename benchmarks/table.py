@@ -3,7 +3,8 @@
     python benchmarks/table.py WORK [PART...]
 
 It simulates its inputs and builds its yardsticks in WORK, where they are kept and take 7 GB. That needs micromamba,
-and the part `remote` needs `xrootd`. Copies of the inputs go to $TMPDIR, which is best in memory and needs 6 GB.
+and the part `remote` needs `xrootd`. Copies of the inputs go to $TMPDIR, which should be in memory and hold 6 GB,
+or 18 GB for `scale`.
 """
 
 import sys
