@@ -83,7 +83,8 @@ class _Mark(BaseModel, frozen=True):
     n_minus_one: bool
 
 
-def _settings(card: Card) -> str:
+def settings_of(card: Card) -> str:
+    """A hash of a card and its networks' files. Take it before a run, so that a change during the run shows."""
     code = [card.setup.code.fingerprint, *(plan.code and plan.code.fingerprint for plan in card.networks.values())]
     settings = [card.luminosity, card.definitions(), repr((card.samples, card.limits, card.systematics))]
     plans = [repr((name, plan.settings, plan.signals)) for name, plan in card.networks.items()]
@@ -91,9 +92,9 @@ def _settings(card: Card) -> str:
     return fingerprint([card.text, code, settings, plans, list(_stamps(card.locate("."), files))])
 
 
-def mark_finished(card: Card, output: Path, sources: Sources | None, n_minus_one: bool) -> None:
-    """Record that all results in `output` are those of this card, and of its `sources` as the run found them."""
-    mark = _Mark(settings=_settings(card), results=_results(output), sources=sources, n_minus_one=n_minus_one)
+def mark_finished(settings: str, output: Path, sources: Sources | None, n_minus_one: bool) -> None:
+    """Record that all results in `output` are those of the `settings` and `sources` that the run began with."""
+    mark = _Mark(settings=settings, results=_results(output), sources=sources, n_minus_one=n_minus_one)
     write_json(output / _MARK, mark.model_dump(mode="json"))
 
 
@@ -106,9 +107,9 @@ def _mark(output: Path) -> _Mark | None:
     return mark if mark.results == _results(output) else None
 
 
-def is_finished(card: Card, output: Path) -> bool:
+def is_finished(settings: str, output: Path) -> bool:
     """Whether nothing has changed since `mark_finished`, apart perhaps from the Delphes files."""
-    return (mark := _mark(output)) is not None and mark.settings == _settings(card)
+    return (mark := _mark(output)) is not None and mark.settings == settings
 
 
 def is_up_to_date(card: Path, output: Path, n_minus_one: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from briki.analysis.card import Card, load_card
 from briki.analysis.display import ShownCutflow, ShownLimits, ShownReport
-from briki.analysis.finished import Sources, is_finished, mark_finished
+from briki.analysis.finished import Sources, is_finished, mark_finished, settings_of
 from briki.analysis.freshness import content_fingerprint, is_current
 from briki.analysis.limits import limits
 from briki.analysis.n_minus_one import fill_n_minus_one, require_n_minus_one
@@ -78,12 +78,13 @@ def run(
     The ROOT files are read at most once, and not at all if only cross sections or the luminosity changed.
     """
     given, card, output = card, load_card(card), Path(output).expanduser()
+    settings = settings_of(card)
     sources = None if given is card else Sources.of(card)  # a Card may have been changed since it was loaded
     card.require_hypotheses()
     if n_minus_one:
         require_n_minus_one(card)
     with owning(output), Pool.of(output, workers, client, cluster) as pool:
-        for name, plan in () if is_finished(card, output) else card.networks.items():  # fail before the long stages
+        for name, plan in () if is_finished(settings, output) else card.networks.items():  # fail before the long stages
             if plan.settings.file:
                 load_network(card, output, name)
             elif not all(path.exists() for path in network_paths(card, output, name)):
@@ -93,10 +94,10 @@ def run(
         if n_minus_one:
             fill_n_minus_one(card, output, Resources(pool, task_size, skip_bad_files))
         events = open_events(card, output)
-        if not is_finished(card, output):
+        if not is_finished(settings, output):
             _after_selection(card, output, events, pool)
         whole = not any(record.left_out for record in events.index.samples.values())  # the others are tried again
-        mark_finished(card, output, sources if whole else None, n_minus_one)
+        mark_finished(settings, output, sources if whole else None, n_minus_one)
         found = stored_outcome(output)
     cutflow, results = ShownCutflow(found.cutflow, card, events), ShownLimits(found.limits, card)
     return Outcome(cutflow, results, ShownReport(found.report))

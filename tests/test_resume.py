@@ -287,6 +287,17 @@ def test_a_rerun_does_nothing_until_something_changes(demo_run, tmp_path):
     assert rerun()[0].limits[0].cls.limit_fb < first.limits[0].cls.limit_fb
 
 
+def test_a_network_replaced_during_a_run_is_noticed_by_the_next(demo_run, tmp_path, monkeypatch):
+    network = shutil.copy(briki.load_card(demo_run[0]).networks["cnn"].settings.file[0], tmp_path / "net.onnx")
+    card, module = demo_card(tmp_path, networks={"cnn": {"file": str(network)}}), sys.modules[briki.run.__module__]
+    mark = module.mark_finished
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "mark_finished", lambda *given: (network.write_bytes(b"another"), mark(*given)))
+        briki.run(card, tmp_path / "out")
+    with pytest.raises(briki.BrikiError, match="not a readable ONNX file"):
+        briki.run(card, tmp_path / "out")
+
+
 def test_the_command_sees_any_change_without_loading_the_search(tmp_path):
     (tmp_path / "limits.py").write_text("JETS = 2")
     (tmp_path / "mine.py").write_text(
