@@ -9,6 +9,8 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 import briki
 from samples import demo_samples, write_card
 
@@ -29,6 +31,22 @@ def wait_for(condition, what, seconds=40):
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
+    return found
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def descendants(pid, *details):
+    """The `details` of each process below one, by name. A process that ends meanwhile is left out."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found.append({name: getattr(process, name)() for name in details} | {"process": process})
     return found
 
 

@@ -26,6 +26,7 @@ from briki.processors import tasks
 from briki.processors.tasks import END, Input, Span, Task
 from outcomes import assert_same
 from samples import DATA, TTBAR, copy_of, demo_card, one_sample_card, refusal
+from sites import descendants
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +50,8 @@ def test_an_address_trains_an_ensemble_and_keeps_no_plugin(client, tmp_path):
 
 
 def test_local_workers_and_their_dashboard_listen_on_loopback_only(client):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    listening = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    below = [c for process in descendants(os.getpid(), "net_connections") for c in process["net_connections"]]
+    listening = [c.laddr.ip for c in psutil.Process().net_connections() + below if c.status == psutil.CONN_LISTEN]
     assert len(listening) >= 4
     assert set(listening) == {"127.0.0.1"}
 

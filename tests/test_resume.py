@@ -8,8 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from dataclasses import replace
+from itertools import count
 
 import psutil
 import pytest
@@ -18,11 +18,13 @@ import briki
 from briki.analysis.finished import is_up_to_date
 from briki.analysis.results import stored_outcome
 from briki.condor.local import local_client
+from briki.delivery import Delivery
 from briki.processors import tasks
 from briki.processors.reader.file import DelphesFile
 from briki.processors.scoring import Network
 from outcomes import assert_same
 from samples import TTBAR, altered, copy_of, demo_card, one_sample_card, refusal
+from sites import has_ended, wait_for
 
 
 @pytest.fixture
@@ -231,43 +233,39 @@ def long_job(tmp_path_factory):
     return card, afresh(card)
 
 
-def pieces_in(output):
-    return len(list(output.glob(".events.work/*.piece")))
+def test_a_killed_command_leaves_no_worker_and_resumes(long_job, tmp_path):
+    def pieces():
+        return {path.name for path in tmp_path.glob(".events.work/*.piece")}
 
-
-def test_a_killed_command_leaves_no_worker_and_resumes(long_job, tmp_path, reads):
     command = [sys.executable, "-m", "briki", "select", long_job[0], "-o", tmp_path, "--workers", "2"]
-    with psutil.Popen([*command, "--task-size", "100"], stderr=subprocess.DEVNULL) as driver:
-        while pieces_in(tmp_path) < 40:
-            assert driver.poll() is None
-            time.sleep(0.02)
+    with psutil.Popen([*command, "--task-size", "10"], stderr=subprocess.DEVNULL) as driver:
+        wait_for(lambda: len(pieces()) >= 40, "finished tasks", 120)
+        driver.suspend()
         workers = driver.children(recursive=True)
         driver.kill()
-    deadline = time.monotonic() + 60
-    while any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in workers):
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+    assert workers
+    wait_for(lambda: all(map(has_ended, workers)), "the workers to end", 60)
+    finished = pieces()
     briki.select(long_job[0], tmp_path)
-    assert "b.root" not in reads
+    assert len(finished) >= 40
+    assert finished <= {path.name for path in tmp_path.glob("events/**/*.piece")}
     assert_same(tmp_path, long_job[1])
 
 
-def test_killed_workers_lose_no_event_and_count_none_twice(long_job, tmp_path):
-    chance, killed = random.Random(2), []
+def test_killed_workers_lose_no_event_and_count_none_twice(long_job, tmp_path, monkeypatch):
+    results, receive = count(), Delivery.receive
 
-    def kill():
-        for moment in sorted(chance.sample(range(1, 50), 2)):
-            while pieces_in(tmp_path) < moment:
-                time.sleep(0.01)
-            workers = [p for p in psutil.Process().children() if "spawn_main" in " ".join(p.cmdline())]
-            killed.append(chance.choice(workers))
-            killed[-1].send_signal(signal.SIGKILL)
+    def receive_and_kill(delivery, files):
+        if victim := doomed.pop(next(results), None):
+            os.kill(victim, signal.SIGKILL)
+        receive(delivery, files)
 
+    monkeypatch.setattr(Delivery, "receive", receive_and_kill)
     with local_client(2) as client:
         client.wait_for_workers(2)
-        threading.Thread(target=kill, daemon=True).start()
+        doomed = dict(zip((3, 12), client.run(os.getpid).values(), strict=True))
         briki.select(long_job[0], tmp_path, client=client, task_size=100)
-    assert len(killed) == 2
+    assert not doomed
     assert_same(tmp_path, long_job[1])
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from outcomes import assert_same
-from sites import SITES, SOURCE, card_for, running, wait_for
+from sites import SITES, SOURCE, card_for, descendants, running, wait_for
 
 pytestmark = pytest.mark.clusters
 BOTH = ("events", "scores")
@@ -109,7 +109,7 @@ def test_a_python_that_the_nodes_lack_is_reported(kind, node, folder):
 
 
 def driver_of(process):
-    return next(child for child in psutil.Process(process.pid).children(recursive=True) if "briki" in child.cmdline())
+    return next(child["process"] for child in descendants(process.pid, "cmdline") if "briki" in child["cmdline"])
 
 
 def test_idle_jobs_are_explained_and_an_interrupt_removes_them(node, folder):
@@ -131,14 +131,10 @@ def test_idle_jobs_are_explained_and_an_interrupt_removes_them(node, folder):
 
 def test_only_tls_is_open_and_no_key_is_in_the_queue_or_left_behind(node, folder):
     command = node.briki_command(folder, "select", "--cluster", "htcondor", "--workers", 1, "--task-size", 5)
-
-    def workers():
-        inside = psutil.Process(node.master).children(recursive=True)
-        return [p for p in inside if p.username() == "nobody" and p.net_connections()]
-
     with running(command, stderr=subprocess.DEVNULL) as process:
         wait_for(lambda: list(output_of(folder).glob(".events.work/*.piece")), "a finished task")
-        connections = [c for p in [driver_of(process), *workers()] for c in p.net_connections()]
+        workers = [p for p in descendants(node.master, "username", "net_connections") if p["username"] == "nobody"]
+        connections = driver_of(process).net_connections() + [c for p in workers for c in p["net_connections"]]
         ports = {c.laddr for c in connections if c.status == psutil.CONN_LISTEN and c.laddr.ip != "127.0.0.1"}
         assert ports
         for ip, port in ports:

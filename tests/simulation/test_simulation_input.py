@@ -4,7 +4,6 @@ import gzip
 import os
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
@@ -14,6 +13,7 @@ from briki.simulation import lhe
 from briki.simulation.definitions import Recipe, built_in, read_definitions
 from briki.simulation.programs import run_program
 from briki.simulation.shower import pythia_settings
+from sites import has_ended, wait_for
 
 TOPS = {"process": "p p > t t~", "events": 10}
 MATCHED = """<MG5ProcCard>\ngenerate p p > t t~, t > b j j\nadd process p p > t t~ j, t > b j j\n</MG5ProcCard>
@@ -161,8 +161,4 @@ def test_programs_end_when_briki_is_killed(tmp_path):
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as briki:
         grandchild = psutil.Process(int((tmp_path / "pipe").read_text()))
         briki.kill()
-    with pytest.raises(psutil.NoSuchProcess):
-        for _ in range(600):
-            if grandchild.status() == psutil.STATUS_ZOMBIE:
-                raise psutil.NoSuchProcess(grandchild.pid)
-            time.sleep(0.1)
+    wait_for(lambda: has_ended(grandchild), "the program to end", 60)
