@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 from inputs import Inputs
@@ -12,6 +14,8 @@ import briki
 from briki.analysis.examples import TrainingSet
 from briki.analysis.searches.ttbar_resonance import TtbarResonance
 from briki.analysis.select import open_events
+from briki.models.architectures.base import Dropout
+from briki.models.architectures.layered import Convolutional
 from briki.models.job import Splits
 from briki.models.recipe import Recipe
 
@@ -24,6 +28,16 @@ NETWORKS = {
     "mpnn": {},
     "set": {},
 }
+
+
+@contextmanager
+def usual_layers() -> Iterator[None]:
+    """Run briki's modules as one would write them first: with torch's dropout, and each event's image apart."""
+    with (
+        patch.object(Dropout, "forward", torch.nn.Dropout.forward),
+        patch.object(Convolutional, "pooled_in_pairs", Convolutional.pooled),
+    ):
+        yield
 
 
 def each_network(inputs: Inputs) -> Iterator[tuple[str, Recipe, Splits]]:

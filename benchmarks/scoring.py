@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 import torch
 from inputs import Inputs
-from networks import each_network
+from networks import each_network, usual_layers
 from timing import TRIES, Row
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -57,9 +57,10 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         batches = [tensors(training, batch) for batch in events.reshape(-1, scoring.batch_size(training.inputs))]
         arrays = [{name: values.numpy() for name, values in batch.items()} for batch in batches]
         session = scoring.session_of(exported := to_onnx(model, few, {}))
-        theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
+        with usual_layers():
+            theirs, expected = _best(lambda batch, m=model: torch.sigmoid(m(**batch)).numpy(), batches)
         ours, found = _best(lambda batch, s=session: s.run(None, batch)[0], arrays)
-        with FlopCounterMode(display=False) as counter, torch.no_grad():
+        with FlopCounterMode(display=False) as counter, torch.no_grad(), usual_layers():
             for batch in batches:
                 model(**batch)
         share = _products(exported, arrays[len(arrays) // 2])

@@ -13,12 +13,11 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from inputs import Inputs
-from networks import each_network
+from networks import each_network, usual_layers
 from timing import Row
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -27,7 +26,6 @@ from briki.analysis.card import Card
 from briki.analysis.examples import TrainingSet
 from briki.analysis.select import open_events
 from briki.analysis.store import Store
-from briki.models.architectures.base import Dropout
 from briki.models.examples import Examples
 from briki.models.recipe import Recipe
 from briki.models.training import Epoch, evaluate, fit, tensors, untrained
@@ -42,7 +40,7 @@ PLAIN = {"dense-kinematics": (20, 1e-4), "dense-4x200": (1000, 1e-3), "mpnn": (2
 PLAIN_WITH_IMAGES = (20, 5e-4)
 
 
-@patch.object(Dropout, "forward", torch.nn.Dropout.forward)
+@usual_layers()
 def plain_loop(recipe: Recipe, training: Examples, validation: Examples, size: int, rate: float) -> Curve:
     """The same module, with dense inputs in a DataLoader, until the loss has not fallen for `PATIENCE` epochs."""
     start, losses, times = time.process_time(), [], []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-_EVALUATION_BATCH = 256
+_EVALUATION_BATCH = 128
 _SORTED_TOGETHER = 4  # batches. Adam's momentum spans more, and so still sees a fair sample
 
 

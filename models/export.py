@@ -17,7 +17,7 @@ from briki.models.examples import Examples
 from briki.models.training import tensors
 
 TOLERANCE = 1e-5
-_CHECKED_BATCHES = 8
+_CHECKED_BATCHES = 16
 
 
 class _Scorer(nn.Module):

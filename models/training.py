@@ -4,12 +4,11 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.lr_scheduler import LinearLR
 from torch.optim.swa_utils import AveragedModel
 
 from briki.allocator import keep_freed_memory
@@ -18,12 +17,11 @@ from briki.models.architectures import ARCHITECTURES
 from briki.models.architectures.base import Classifier
 from briki.models.architectures.own import Own
 from briki.models.examples import Examples
+from briki.models.optimiser import Optimiser
 from briki.models.recipe import OwnCode, Recipe
 
 _EVENTS_FOR_SCALING = 20_000
 _STEPS_BETWEEN_MEANS = 2
-_RATE_TIMES_INPUTS, _HIGHEST_RATE = 0.4, 5e-3
-_WARM_UP_STEPS = 40  # for those rates, which are too high for the first steps
 
 
 class Epoch(NamedTuple):
@@ -40,11 +38,16 @@ def tensors(examples: Examples, batch: np.ndarray) -> dict[str, Tensor]:
     return {name: torch.from_numpy(make(batch)) for name, make in examples.inputs.items()}
 
 
+def _inputs_for(model: Classifier, examples: Examples, batch: np.ndarray) -> dict[str, Tensor]:
+    like = next(model.parameters())
+    return {name: values.to(like) for name, values in tensors(examples, batch).items()}
+
+
 def batch_sums(model: Classifier, examples: Examples, batch: np.ndarray) -> Tensor:
     """The batch's weighted sum of losses, and the weight of its events that are classified rightly."""
     like = next(model.parameters())
     labels, weights = (torch.from_numpy(part[batch]).to(like) for part in (examples.is_signal, examples.weights))
-    logits, losses = model.losses({name: x.to(like) for name, x in tensors(examples, batch).items()}, labels)
+    logits, losses = model.losses(_inputs_for(model, examples, batch), labels)
     return torch.stack([losses, ((logits > 0) == (labels > 0)).to(like)]).mul(weights).sum(dim=1)
 
 
@@ -84,19 +87,6 @@ def _halved(recipe: Recipe) -> torch.autocast:
     return torch.autocast("cpu", torch.bfloat16, enabled=wide and torch.cpu._is_avx512_bf16_supported())
 
 
-def _with_rates(model: Classifier, rate: float | None) -> list[dict[str, Any]]:
-    """The parameters in groups, each with its learning rate.
-
-    Adam moves every weight by about the rate, and so a node by that times its number of inputs. One rate that is safe
-    for the widest layer leaves the narrow ones far behind, so by default it falls with that number.
-    """
-    groups: dict[float, list[Tensor]] = {}
-    for parameter in model.parameters():
-        by_width = min(_HIGHEST_RATE, _RATE_TIMES_INPUTS / max(1, math.prod(parameter.shape[1:])))
-        groups.setdefault(rate or by_width, []).append(parameter)
-    return [{"params": parameters, "lr": own} for own, parameters in groups.items()]
-
-
 def _recent_mean(means: Sequence[Tensor], newest: Sequence[Tensor], count: Tensor | int) -> None:
     """Update a running mean that spans about the last eighth of the steps."""
     for mean, value in zip(means, newest, strict=True):
@@ -122,8 +112,7 @@ def fit(
     model = untrained(recipe, training, code).to("cuda" if torch.cuda.is_available() else "cpu")
     averaged = AveragedModel(model, multi_avg_fn=_recent_mean, use_buffers=True)
     smooth = cast(Classifier, averaged.module)
-    optimiser = torch.optim.Adam(_with_rates(model, recipe.learning_rate), weight_decay=recipe.weight_decay, fused=True)
-    warm_up = LinearLR(optimiser, 1 if recipe.learning_rate else 1 / _WARM_UP_STEPS, total_iters=_WARM_UP_STEPS)
+    optimiser = Optimiser(model, recipe, _inputs_for(model, training, np.arange(len(training.weights))[:64]))
     shuffler = np.random.default_rng(recipe.seed)
     history: list[Epoch] = []
     best, best_state = 0, model.state_dict()
@@ -132,12 +121,11 @@ def fit(
         drawn, batches = training.drawn(shuffler, recipe.batch_size)
         with _quick_products():
             for left, batch in reversed(list(enumerate(batches))):
-                optimiser.zero_grad()
+                model.zero_grad()
                 with _halved(recipe):
                     sums = batch_sums(model, drawn, batch)
                 (sums[0] / len(batch)).backward()
                 optimiser.step()
-                warm_up.step()
                 totals += sums.tolist()
                 if left % _STEPS_BETWEEN_MEANS == 0:
                     averaged.update_parameters(model)

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import briki
 from briki import BrikiError
 from briki.models import insight, training
 from briki.models.architectures.base import Dropout
-from briki.models.architectures.layered import Layered
+from briki.models.architectures.layered import Convolutional, Layered
 from briki.models.examples import Examples
 from briki.models.export import check_parity, to_onnx
 from briki.models.recipe import Recipe
@@ -29,7 +30,23 @@ def test_the_default_cnn_has_the_papers_shape():
     model = Layered({"features": (66,), "image": (3, 50, 50)}, Recipe(architecture="cnn"))
     widths = [layer.out_features for layer in model.modules() if isinstance(layer, torch.nn.Linear)]
     assert widths == [1200, 1200, 800, 800, 600, 600, 600, 600, 600, 600, 600, 300, 300, 1]
-    assert [prong(torch.zeros(2, 4, 50, 50)).shape[1] for prong in model.branches["image"].prongs] == [32 * 2 * 2] * 2
+    assert model.branches["image"].dense[0].in_features == 2 * 32 * 2 * 2
+
+
+def test_a_cnn_gives_the_same_whether_or_not_events_go_in_pairs():
+    torch.manual_seed(0)
+    plain, half = Convolutional(3, [12, 17], Recipe()).double(), torch.rand(4, 3, 12, 17).double()
+    paired, images = copy.deepcopy(plain), half.repeat(2, 1, 1, 1)  # so that each side has the whole batch's means
+    for maps in (plain.pooled(images), paired.pooled_in_pairs(images)):
+        torch.cat(maps).square().sum().backward()
+    for one, other in zip(plain.trunk.parameters(), paired.trunk.parameters(), strict=True):
+        torch.testing.assert_close(one.grad, other.grad)
+    for one, other in zip(plain.trunk, paired.trunk, strict=True):
+        torch.testing.assert_close(one.norm.running_mean, other.norm.running_mean)
+        torch.testing.assert_close(one.norm.running_var, other.norm.running_var, rtol=1e-3, atol=0)
+    for events in (1, 2, 5):
+        images = torch.rand(events, 3, 12, 17).double()
+        torch.testing.assert_close(paired.eval().pooled_in_pairs(images), paired.pooled(images))
 
 
 def test_the_epoch_of_lowest_validation_loss_is_kept():

@@ -38,8 +38,9 @@ class Standardised(nn.Module):
         """`real` marks the values that are not padding."""
         if self.sums is not None:
             seen = (values if real is None else values[real]).reshape(-1, len(self.mean)).double()
-            self.sums += torch.stack([torch.ones_like(seen).sum(dim=0), seen.sum(dim=0), seen.square().sum(dim=0)])
-        return (values - self.mean) / self.spread
+            self.sums[0] += len(seen)
+            self.sums[1:] += torch.stack([seen.sum(dim=0), seen.square().sum(dim=0)])
+        return (values - self.mean if self.centred else values) / self.spread
 
 
 class ImageScale(nn.Module):
