@@ -7,7 +7,7 @@ import torch
 
 import briki
 from briki import BrikiError
-from briki.models import insight, training
+from briki.models import export, insight, training
 from briki.models.architectures.base import Dropout
 from briki.models.architectures.layered import Convolutional, Layered
 from briki.models.examples import Examples
@@ -107,6 +107,18 @@ def test_an_export_that_differs_from_torch_is_refused():
         model.output.bias += 1e-4
     with pytest.raises(BrikiError, match=r"differ by 2\.\de-05"):
         check_parity(model, exported, events)
+
+
+def test_a_second_training_reuses_the_graph_and_gives_the_same_file_as_if_it_came_first(monkeypatch):
+    first, second = (
+        (untrained(Recipe(feature_layers=(5, 5), seed=n), examples(50, n)), examples(50, n)) for n in (1, 2)
+    )
+    export._last_traced.clear()
+    alone = to_onnx(*second, {})
+    export._last_traced.clear()
+    assert to_onnx(*first, {}) != alone
+    monkeypatch.setattr(torch.onnx, "export", None)
+    assert to_onnx(*second, {}) == alone
 
 
 def test_accuracy_is_the_weighted_share_of_right_answers():
