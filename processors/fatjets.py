@@ -24,6 +24,7 @@ from briki.processors.vectors import POLAR, four_momenta
 
 _SECTORS = 64
 _PARTICLES_AT_ONCE = 50_000  # FastJet keeps some hundred bytes for each
+_SMALL_RADIUS, _FEW_PARTICLES = 0.3, 100  # below both, laying out tiles costs FastJet more than they save
 
 Taus = Callable[[np.ndarray, list[int]], np.ndarray]  # for some jets, τN for some N
 
@@ -69,7 +70,13 @@ def _clustered(offsets: np.ndarray, momenta: np.ndarray, algorithm: str, radius:
     fields = [ak.contents.NumpyArray(np.ascontiguousarray(row)) for row in momenta.T]
     particles = ak.contents.RecordArray(fields, ["px", "py", "pz", "E"])
     lists = ak.Array(ak.contents.ListOffsetArray(ak.index.Index64(offsets), particles))
-    return fastjet.ClusterSequence(lists, fastjet.JetDefinition(getattr(fastjet, f"{algorithm}_algorithm"), radius))
+    few = radius < _SMALL_RADIUS and np.square(np.diff(offsets)).mean() < _FEW_PARTICLES**2
+    strategy = fastjet.N2Plain if few else fastjet.Best
+    # Without the last argument, the number of parameters, the bindings take the scheme for a second one.
+    definition = fastjet.JetDefinition(
+        getattr(fastjet, f"{algorithm}_algorithm"), radius, fastjet.E_scheme, strategy, 1
+    )
+    return fastjet.ClusterSequence(lists, definition)
 
 
 def _jets(offsets: np.ndarray, momenta: np.ndarray, homes: np.ndarray, slots: np.ndarray, taus: Taus) -> ak.Array:
