@@ -16,6 +16,7 @@ from briki.processors.memory import swept
 from briki.processors.pieces import Covered, files_of
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.header import Leaf
+from briki.processors.reader.local import kept_open
 from briki.processors.reader.remote import FILES_AT_ONCE, concurrently
 from briki.processors.reader.rows import Rows, TooManyRowsError
 from briki.processors.selection import SearchProcessor
@@ -165,7 +166,7 @@ class Scanner:
             ranges = [(reading.files[span.file], span.start, span.stop) for span in batch]
             try:
                 concurrently(partial(_fetch_ahead, plan), [ranged for ranged in ranges if plan and ranged[0].remote])
-                with swept():
+                with swept(), kept_open(file.local for file, _, _ in ranges if not file.remote):
                     tally = self.processors[task.sample].tally(Rows.of(ranges, LEAF_BUDGET))
             except TooManyRowsError as error:
                 reading.pending.extendleft(reversed(batch))

@@ -17,7 +17,7 @@ from briki.processors.reader import file as file_module
 from briki.processors.reader.baskets import inflate
 from briki.processors.reader.file import DelphesFile
 from briki.processors.reader.rows import Rows
-from samples import DATA, EXTRA, FOUR_TOPS, TTBAR
+from samples import DATA, EXTRA, FOUR_TOPS, TTBAR, copy_of, one_sample_card
 
 SKIMS = [DATA / f"{name}.root" for name in ("ttbar", "zlib", "lz4", "zstd", "lzma", "hadd", "autosave")]
 
@@ -128,6 +128,26 @@ def test_a_kept_table_of_offsets_spares_inflating_it_and_is_not_trusted(tmp_path
         whole(tmp_path / "a.root").values("Jet", "Eta")
     with pytest.raises(briki.BrikiError, match="corrupt"):
         after_pt(damaged_at=end - 900)
+
+
+def test_the_table_of_one_value_for_each_event_is_known_without_inflating_it(tmp_path, monkeypatch):
+    source = DATA / "zlib.root"
+    data, branch = bytearray(source.read_bytes()), uproot.open(source)["Delphes"]["MissingET.MET"]
+    data[int(branch.member("fBasketSeek")[0] + branch.member("fBasketBytes")[0]) - 40] ^= 0x55
+    (tmp_path / "a.root").write_bytes(data)
+    np.testing.assert_array_equal(whole(tmp_path / "a.root").values("MissingET", "MET"), ak.flatten(branch.array()))
+    monkeypatch.setattr(file_module.direct, "AVAILABLE", False)
+    with pytest.raises(briki.BrikiError, match="corrupt"):
+        whole(tmp_path / "a.root").values("MissingET", "MET")
+
+
+def test_more_files_than_may_be_open_are_selected_and_none_stays_open(tmp_path):
+    card = one_sample_card(tmp_path, [copy_of(DATA / "lz4.root", tmp_path / f"{n}.root") for n in range(100)])
+    code = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)); import briki, psutil;"
+        "briki.select(*sys.argv[1:], workers=1); assert '.root' not in str(psutil.Process().open_files())"
+    )
+    subprocess.run([sys.executable, "-c", code, card, tmp_path / "out"], check=True, timeout=120)
 
 
 def test_the_keys_of_a_file_over_2_gb_are_listed(tmp_path):

@@ -10,7 +10,8 @@ import numpy as np
 from briki.errors import BadFileError, BrikiError
 from briki.processors.reader import direct, directory, remote, tables
 from briki.processors.reader.baskets import Bytes, inflate, take_entries
-from briki.processors.reader.header import TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
+from briki.processors.reader.header import SINGLE, TOTAL_BYTES, Leaf, baskets_holding, embedded_payload, parse_tree
+from briki.processors.reader.local import LocalFile
 from briki.urls import is_url, public
 
 TREE = "Delphes"
@@ -19,25 +20,12 @@ _LARGEST_HEADER = 2**30
 _FIRST_KERNEL = threading.Lock()  # numba's own imports deadlock if its first calls are made in two threads at once
 
 
-class _Opened:
-    """A file's descriptor within a block. No file stays open, and `open` would cost as much as inflating a basket."""
-
-    def __init__(self, path: str) -> None:
-        self._descriptor = os.open(path, os.O_RDONLY)
-
-    def __enter__(self) -> int:
-        return self._descriptor
-
-    def __exit__(self, *error: object) -> None:
-        os.close(self._descriptor)
-
-
 class DelphesFile:
     """The last cycle of a file's Delphes tree. Opening reads its header and nothing else."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.remote = is_url(path)
+        self.remote, self.local = is_url(path), LocalFile(path)
         self._steps: Sequence[Sequence[Leaf]] = ()
         self._held: dict[int, bytes] = {}
         self._held_leaves: set[int] = set()
@@ -70,7 +58,7 @@ class DelphesFile:
             start = self._source.chunk(0, directory.HEAD_BYTES).raw_data.tobytes()
             self.bytes: int = self._source.num_bytes
             return start
-        with _Opened(self.path) as descriptor:
+        with self.local.opened() as descriptor:
             self.bytes = os.fstat(descriptor).st_size
             return os.pread(descriptor, directory.HEAD_BYTES, 0)
 
@@ -109,7 +97,7 @@ class DelphesFile:
             fetched = remote.fetch(self._source, (part for part in ranges if part[0] not in self._held))
             yield from (fetched.get(place) or self._held[place] for place, _ in ranges)
             return
-        with _Opened(self.path) as descriptor:
+        with self.local.opened() as descriptor:
             for place, length in ranges:
                 yield os.pread(descriptor, length, place)
 
@@ -147,8 +135,10 @@ class DelphesFile:
             if self._steps and not self._held.keys() >= set(baskets[:, 0].tolist()):
                 self.hold(next((step for step in self._steps if leaf in step), [leaf]), entries)
             if direct.AVAILABLE and not self.remote:
-                with _Opened(self.path) as descriptor:
+                with self.local.opened() as descriptor:
                     known = self._tables.get(leaf.kin, tables.NONE)
+                    if leaf.kin == SINGLE and known is tables.NONE:
+                        known = tables.regular(baskets)
                     done, piece, known = direct.take_usual(descriptor, baskets, limit, entries, sizes, known)
                     self._tables[leaf.kin] = known
                 pieces, baskets = [piece], baskets[done:]

@@ -14,6 +14,7 @@ import numpy as np
 from numba import njit
 
 ONE_PER_EVENT = ("Event", "HepMCEvent", "LHEFEvent", "LHCOEvent", "MissingET", "ScalarHT")
+SINGLE = "single"  # the kin of all their leaves
 _HAS_COUNT = 0x40000000
 _NEW_CLASS = 0xFFFFFFFF
 _CLONES_MEMBER = 31
@@ -167,7 +168,7 @@ def _layout(text: bytes) -> Layout:
         role, streamer = fields[3 * row + 2]
         code = streamer & 127
         if role == 1:
-            current, kin = Collection(stored_class, {}, {}), "one" if stored_class in ONE_PER_EVENT else str(row)
+            current, kin = Collection(stored_class, {}, {}), SINGLE if stored_class in ONE_PER_EVENT else str(row)
             if stored_class:
                 layout.setdefault(name, current)  # like ROOT, the first of a name
         elif role == 3:

@@ -10,6 +10,7 @@ from numba import njit
 
 NONE = np.empty(0, np.uint32)
 _BEFORE = 3
+_MOST_ENTRIES = 2**22  # a damaged header may claim any number
 
 
 @njit(cache=True, inline="always")
@@ -31,6 +32,22 @@ def keep(tables: np.ndarray, at: int, first: int, count: int, payload: np.ndarra
     for i in range(len(words)):
         table[i] = words[i]
     return at + _BEFORE + len(words)
+
+
+@njit(cache=True)
+def regular(baskets: np.ndarray) -> np.ndarray:
+    """The tables that some baskets have if each entry is four bytes. Not even the first leaf need inflate those."""
+    entries = baskets[:, 3].sum()
+    if entries > _MOST_ENTRIES:
+        return np.empty(0, np.uint32)
+    tables, at = np.zeros(entries + (_BEFORE + 1) * len(baskets), np.uint32), 0
+    for _, _, first, count in baskets:
+        tables[at], tables[at + 1], tables[at + 2] = first, count, 8 * (count + 1)
+        table = tables[at + _BEFORE :]
+        for i in range(count):
+            table[i] = _swapped(np.uint32(4 * i))
+        at += _BEFORE + count + 1
+    return tables
 
 
 @njit(cache=True)
