@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from briki.analysis.decay_chains import chain_branching
+from briki.simulation.account import Account
 
 _NUMBER = r"[-+]?\d+\.?\d*(?:[eE][-+]?\d+)?"
 _VARIES_BETWEEN_REPEATS = {"nevents", "iseed", "run_tag", "python_seed", "gseed", "req_acc", "nevt_job"}
@@ -41,32 +42,14 @@ def _last_positive(pattern: str, text: str) -> float | None:
 def banners_in(folder: Path) -> list["Banner"]:
     """The banner of each tag of a run, the newest last."""
     paths = [path for path in folder.glob("*_banner.txt") if path.is_file()]
-    return [Banner(path) for path in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))]
+    return [Banner(_text(path), path) for path in sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path))]
 
 
 @dataclass(frozen=True)
-class Banner:
+class Banner(Account):
     """The file RUN_TAG_banner.txt, which holds a run's cards and its result."""
 
     path: Path
-
-    @cached_property
-    def _content(self) -> str:
-        return _text(self.path)
-
-    def _block(self, name: str) -> str:
-        found = re.search(rf"(?is)<{name}>(.*?)</{name}>", self._content)
-        return found[1] if found else ""
-
-    def _commands(self, block: str, verbs: str) -> list[str]:
-        lines = re.findall(rf"(?m)^\s*((?:{verbs})\s[^#\n]*)", self._block(block).replace("\\\n", ""))
-        return [" ".join(line.split()) for line in lines]
-
-    @cached_property
-    def run_card(self) -> dict[str, str]:
-        """The run card's settings."""
-        lines = re.findall(r"(?m)^\s*([^#\s][^=\n]*?)\s*=\s*(\w+)", self._block("MGRunCard"))
-        return {key.lower(): value for value, key in lines}
 
     @property
     def tag(self) -> str:
@@ -75,22 +58,14 @@ class Banner:
         return stem.removeprefix(run) if stem.startswith(run) else self.run_card.get("run_tag", stem)
 
     @property
-    def processes(self) -> list[str]:
-        """The processes, since the last `generate`."""
-        processes: list[str] = []
-        for line in self._commands("MG5ProcCard", "generate|add process"):
-            processes = [*processes * line.startswith("add"), line.split(" ", 1 + line.startswith("add"))[-1]]
-        return processes
-
-    @property
     def madspin_decays(self) -> list[str]:
         """The decays that MadSpin was asked for."""
-        return [line.removeprefix("decay ") for line in self._commands("madspin", "decay")]
+        return [line.removeprefix("decay ") for line in self.commands("madspin", "decay")]
 
     @cached_property
     def parameters(self) -> dict[str, float]:
         """The model's free parameters, by name."""
-        lines = re.findall(rf"(?im)^(?:DECAY)?[ \d]* ({_NUMBER}) *# *(\w+) *$", self._block("slha"))
+        lines = re.findall(rf"(?im)^(?:DECAY)?[ \d]* ({_NUMBER}) *# *(\w+) *$", self.block("slha"))
         return {name.lower(): float(value) for value, name in lines}
 
     @property
@@ -101,9 +76,9 @@ class Banner:
     def identity(self) -> tuple[object, ...]:
         """What runs must share to be one sample: all but their seeds and sizes."""
         settings = sorted(item for item in self.run_card.items() if item[0] not in _VARIES_BETWEEN_REPEATS)
-        definitions = self._commands("MG5ProcCard", "import|define") + self._commands("madspin", "define|decay")
-        shower = self._commands("MGPythiaCard", r"(?:\d+|JetMatching|Merging|PartonLevel|HadronLevel):\S+")
-        blocks = self._block("slha"), self._block("MGDelphesCard")
+        definitions = self.commands("MG5ProcCard", "import|define") + self.commands("madspin", "define|decay")
+        shower = self.commands("MGPythiaCard", r"(?:\d+|JetMatching|Merging|PartonLevel|HadronLevel):\S+")
+        blocks = self.block("slha"), self.block("MGDelphesCard")
         return (*self.processes, *definitions, *settings, *shower, *blocks)
 
     def _setting(self, key: str) -> float:
@@ -111,28 +86,28 @@ class Banner:
 
     def _integrated(self) -> float | None:
         """The result at leading order, or else that of an NLO run, which only its summary has."""
-        return _last_positive(r"^#\s*Integrated weight \(pb\)\s*:", self._block("MGGenerationInfo")) or _last_positive(
+        return _last_positive(r"^#\s*Integrated weight \(pb\)\s*:", self.block("MGGenerationInfo")) or _last_positive(
             r"^\s*Total cross.section:", _text(self.path.with_name("summary.txt"))
         )
 
     def _after_matching(self) -> float | None:
         """With `use_syst`, the default, the banner says -1, and for CKKW-L nothing. A table by merging scale has it."""
         key = "JetMatching:qCut" if self._setting("ickkw") == 1 else "Merging:TMS"
-        scale = _last_positive(rf"^\s*{key}\s*=", self._block("MGPythiaCard"))
+        scale = _last_positive(rf"^\s*{key}\s*=", self.block("MGPythiaCard"))
         table = _text(self.path.with_name(f"{self.tag}_merged_xsecs.txt"))
         for place, value in re.findall(rf"(?m)^({_NUMBER}) +({_NUMBER})", table):
             if scale and float(place) == float(f"{scale:.4g}") and float(value) > 0:
                 return float(value)
-        return _last_positive(r"Matched Integrated weight \(pb\)\s*:", self._block("MGGenerationInfo"))
+        return _last_positive(r"Matched Integrated weight \(pb\)\s*:", self.block("MGGenerationInfo"))
 
     def before_madspin(self) -> Path:
         """The folder of the run that this one decays, or its own."""
         folder = self.path.parent
-        return folder.with_name(re.sub(r"(?<=.)_decayed_\d+$", "", folder.name)) if self._block("madspin") else folder
+        return folder.with_name(re.sub(r"(?<=.)_decayed_\d+$", "", folder.name)) if self.block("madspin") else folder
 
     def _madspin(self) -> tuple[float | None, float | None]:
         """The cross sections after and before MadSpin. Only <init> is scaled in all of its modes."""
-        rows = [row.split() for row in self._block("init").strip().splitlines()[1:]]
+        rows = [row.split() for row in self.block("init").strip().splitlines()[1:]]
         after = sum(float(row[0]) for row in rows if len(row) == 4 and re.fullmatch(_NUMBER, row[0]))
         parents = banners_in(self.before_madspin()) if self.before_madspin() != self.path.parent else []
         before = parents[0]._integrated() if parents else None
@@ -143,14 +118,14 @@ class Banner:
     def rate(self) -> Rate:
         """The cross section after any matching and before forced decays, as far as MadGraph's results tell them."""
         total, fraction, inside = self._integrated(), 1.0, []
-        if self._block("madspin"):
+        if self.block("madspin"):
             total, before = self._madspin()
             if total and before and total < 1.001 * before:
                 fraction = min(1, total / before)
             else:
                 inside.append("MadSpin's decays")
         if chains := [process for process in self.processes if "," in process]:
-            definitions, slha = self._commands("MG5ProcCard", "define"), self._block("slha")
+            definitions, slha = self.commands("MG5ProcCard", "define"), self.block("slha")
             found = [chain_branching(process, definitions, slha) for process in self.processes]
             if (first := found[0]) and all(other and abs(other / first - 1) < 1e-6 for other in found):
                 fraction *= first
@@ -174,7 +149,7 @@ class Banner:
                 "that fraction and multiply this by it."
             )
         picobarns = total and total / fraction
-        if re.search(_PYTHIA_FORCES, self._block("MGPythiaCard")):
+        if re.search(_PYTHIA_FORCES, self.block("MGPythiaCard")):
             rest = f", times {fraction:.5g} for those forced in MadGraph" * (fraction < 1)
             return Rate(picobarns, source, None, f"fill in: that of the decays forced in the Pythia card{rest}")
         return Rate(picobarns, source, fraction, decays if inside or fraction < 1 else "")

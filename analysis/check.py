@@ -146,9 +146,8 @@ def _fewer(messages: Sequence[str]) -> list[str]:
     """Each message once, and only a few of those that differ only in names and numbers."""
     alike: dict[str, list[str]] = {}
     for message in dict.fromkeys(messages):
-        alike.setdefault(
-            message.partition(". ")[2] + re.sub(r"\S*[\d/.]\S*|\(.*?\)", "", message.partition(". ")[0]), []
-        ).append(message)
+        cause, _, remedy = message.partition(". ")
+        alike.setdefault(remedy + re.sub(r"\S*[\d/.]\S*|\(.*?\)", "", cause), []).append(message)
     return [
         message + f" ({len(group) - _MOST_ALIKE:,} more like this.)" * (place == _MOST_ALIKE - 1 < len(group) - 1)
         for group in alike.values()

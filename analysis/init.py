@@ -169,9 +169,8 @@ def _optional_lines(search: type[Search], new: bool) -> Iterator[str]:
     yield from (f"#   {key}: {_flow(dict(objects[key]))}" for key in ("leptons", "jets"))
     yield f"#   isolation: {objects['isolation'].method}  # stored, or {{cone: 0.3, threshold: 0.7}} to recompute it"
     yield f"#   b_tag: {objects['b_tag'].method}  # stored, a bit, weighted, or {{b: 0.8, c: 0.2, other: 0.01}}"
-    if cuts := {
-        key: field.default for key, field in search.Cuts.model_fields.items() if isinstance(field.default, int | float)
-    }:
+    defaults = {key: field.default for key, field in search.Cuts.model_fields.items()}
+    if cuts := {key: value for key, value in defaults.items() if isinstance(value, int | float)}:
         yield from ("# cuts:", *(f"#   {key}: {_flow(value)}" for key, value in cuts.items()))
     yield ""
     if new:
@@ -180,11 +179,8 @@ def _optional_lines(search: type[Search], new: bool) -> Iterator[str]:
         yield from _comment(f"networks: {{{next(iter(search.networks))}: {{}}}}", 0)
         yield from _comment(f"Training needs briki[train]. The search has {', '.join(search.networks)}.", 0)
         yield "# 'networks: none' only cuts and counts."
-    yield (
-        "# limits: {background_error: 10%"
-        + ", baseline: ht}  # `baseline` also fits a feature's shape" * new
-        + "}" * (not new)
-    )
+    baseline = ", baseline: ht}  # `baseline` also fits a feature's shape" if new else "}"
+    yield "# limits: {background_error: 10%" + baseline
     yield from ("# systematics:", "#   luminosity: {normalisation: 2%}", "#   jet energy: {jet_energy_scale: 3%}")
 
 
@@ -231,11 +227,8 @@ def init(
     folder = Path(os.path.abspath(card.parent))  # noqa: PTH100
     listed = "".join(f"{line}\n" for sample in samples for line in _sample_lines(sample, folder))
     text = _HEAD.format(schema=quote(beside.name), card=shlex.quote(card.name), search=_scalar(search))
-    text += (
-        (listed or _EXAMPLES)
-        + "\n".join(_optional_lines(loaded, code.source == _SEARCH.replace("NAME", code.name)))
-        + "\n"
-    )
+    optional = _optional_lines(loaded, code.source == _SEARCH.replace("NAME", code.name))
+    text += (listed or _EXAMPLES) + "".join(f"{line}\n" for line in optional)
 
     files = {Path(code.origin): code.source or ""} if new else {}
     files |= {card: text} if beside.exists() else {beside: schema, card: text}

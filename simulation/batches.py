@@ -19,6 +19,7 @@ from briki.simulation.programs import failure
 from briki.simulation.shower import OUTPUT, Tallies, detect, shower
 from briki.simulation.tools import Tools, plain_path, prepare_tools
 
+RECORD_FORMAT = 1
 # Both generators take seeds up to 9e8. The modulus is prime, so a sample's seeds never repeat.
 # MadGraph adds a channel's number to the seed, so neighbours are kept far apart.
 _SEEDS, _STRIDE = 899_999_963, 100_003
@@ -47,6 +48,7 @@ class Record:
     cross_section: float
     tallies: Tallies
     identity: dict[str, object]
+    format: int = RECORD_FORMAT
 
 
 def batch_seed(name: str, seed: int, first: int) -> int:
@@ -84,6 +86,8 @@ def finished(folder: Path) -> dict[Path, Record]:
     for path in sorted(folder.glob("[0-9]*.json")):
         try:
             content = json.loads(path.read_text())
+            if content["format"] > RECORD_FORMAT:
+                raise BrikiError(f"{path}: was written by a newer briki (format {content['format']}). Upgrade briki.")
             records[path.with_suffix(".root")] = Record(**content | {"tallies": Tallies(**content["tallies"])})
         except (ValueError, TypeError, KeyError):
             raise BrikiError(f"{path}: is damaged. Delete it to make this batch again.") from None

@@ -10,17 +10,16 @@ from itertools import takewhile
 from pathlib import Path
 
 from briki.errors import BrikiError
+from briki.simulation.account import Account
 
 _END = "</LesHouchesEvents>"
 
 
 @dataclass(frozen=True)
-class Header:
-    """The cross section in fb before any matching veto, and MadGraph's own account of the run, if any."""
+class Header(Account):
+    """MadGraph's own account of the run, if any, and the cross section in fb before any matching veto."""
 
     cross_section: float
-    run_card: dict[str, str]
-    processes: list[str]
 
 
 def lines_of(path: Path) -> Iterator[str]:
@@ -44,12 +43,7 @@ def read_header(path: Path) -> Header:
         picobarns = sum(float(row.split()[0]) for row in rows[: int(beams.split()[9])])
     except (IndexError, ValueError):
         raise BrikiError(f"{path}: has no valid <init> block. Is it a Les Houches event file?") from None
-    run_card = "".join(re.findall(r"(?s)<MGRunCard>(.*?)</MGRunCard>", text))
-    return Header(
-        1000 * picobarns,
-        {key.lower(): value for value, key in re.findall(r"(?m)^\s*([^#\s]\S*)\s*=\s*(\w+)", run_card)},
-        re.findall(r"(?m)^\s*(?:generate|add process)\s+(.*)", text.replace("\\\n", "")),
-    )
+    return Header(text, 1000 * picobarns)
 
 
 def count_events(path: Path) -> int:

@@ -88,3 +88,11 @@ def test_a_slice_takes_the_k_factor_of_the_whole(definitions):
     finish(*missing(path, "b"), 100, matched=0.4, written=0.4)
     card = briki.simulate(path, path.parent / "out").read_text()
     assert "cross_section: 40 fb\n    k_factor: 2.5\n    regions:\n    - boosted" in card
+
+
+def test_a_newer_record_is_not_called_damaged(definitions):
+    path = definitions({"a": TOPS})
+    finish(batch := missing(path)[0])
+    write_json(batch.path.with_suffix(".json"), {"format": 2, "more": 1})
+    with pytest.raises(briki.BrikiError, match="newer briki"):
+        missing(path)
