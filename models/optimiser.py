@@ -33,11 +33,11 @@ def worth_turning(model: nn.Module, inputs: Mapping[str, Tensor]) -> set[Tensor]
     with ExitStack() as stack, torch.no_grad():
         for layer in layers:
             stack.enter_context(layer.register_forward_hook(note))
-        stack.callback(model.train, model.training)
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
         model.eval()(**inputs)
-    found = {weight for weight, reused in calls if reused} | {
-        after for (_, reused), (after, _) in pairwise(calls) if reused
-    }
+    found = {weight for weight, reused in calls if reused}
+    found |= {after for (_, reused), (after, _) in pairwise(calls) if reused}
     return found | {layer.weight for layer in layers if isinstance(layer, nn.Conv2d)}  # not all are called as layers
 
 

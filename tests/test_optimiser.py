@@ -67,9 +67,10 @@ def test_convolutions_and_the_layer_after_them_are_turned_and_no_other():
     shapes = {"features": (5,), "image": (3, 50, 50)}
     model = ARCHITECTURES["cnn"](shapes, Recipe(architecture="cnn"))
     before = copy.deepcopy(model.state_dict())
+    model.head.eval()
     chosen = worth_turning(model, {name: torch.rand(4, *shape) for name, shape in shapes.items()})
     names = [name for name, parameter in model.named_parameters() if parameter in chosen]
     assert [name.endswith("filters.weight") for name in names] == [True] * 5 + [False]
     assert names[-1] == "branches.image.dense.0.weight"
-    assert model.training
+    assert (model.branches.training, model.head.training) == (True, False)
     torch.testing.assert_close(model.state_dict(), before)
